@@ -1,0 +1,182 @@
+#include "base/lines.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 128 << 10 };
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+const char *operand_name(const char *path)
+{
+	return same(path, "-") ? "standard input" : path;
+}
+
+void lines_over(struct lines *lines, const char *name, const void *bytes, size_t size, int fd)
+{
+	*lines = (struct lines){ .name = name, .fd = fd, .high_byte = -1 };
+	text_add(&lines->raw, bytes, size);
+	text_clear(&lines->decoded);
+}
+
+bool lines_open(struct lines *lines, const char *path, struct why *why)
+{
+	int fd = same(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return fail(why, "%s: %s", operand_name(path), strerror(errno));
+	lines_over(lines, operand_name(path), NULL, 0, fd);
+	return true;
+}
+
+void lines_close(struct lines *lines)
+{
+	if (lines->name)
+		close_fd(&lines->fd);
+	text_free(&lines->raw);
+	text_free(&lines->decoded);
+	lines->name = NULL;
+}
+
+// UTF-16 shows by its mark, or by the zero half of its first two characters.
+static int sniff_high_byte(const struct text *raw)
+{
+	const unsigned char *b = (const unsigned char *)raw->bytes;
+	if (raw->length < 4)
+		return -1;
+	if ((b[0] == 0xff && b[1] == 0xfe) || (b[0] && !b[1] && b[2] && !b[3]))
+		return 1;
+	if ((b[0] == 0xfe && b[1] == 0xff) || (!b[0] && b[1] && !b[2] && b[3]))
+		return 0;
+	return -1;
+}
+
+static void add_utf8(struct text *text, uint32_t code)
+{
+	int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+	text_add_char(text, (char)(more ? (0xff80U >> more) | code >> 6 * more : code));
+	while (more--)
+		text_add_char(text, (char)(0x80 | (code >> 6 * more & 0x3f)));
+}
+
+static uint32_t unit_at(const struct lines *lines, size_t at)
+{
+	const unsigned char *unit = (const unsigned char *)lines->raw.bytes + at;
+	return (uint32_t)unit[lines->high_byte] << 8 | unit[!lines->high_byte];
+}
+
+// Returns how many raw bytes made whole characters.
+static size_t decode_utf16(struct lines *lines)
+{
+	size_t at = 0;
+	for (; at + 2 <= lines->raw.length; at += 2) {
+		uint32_t code = unit_at(lines, at);
+		if ((code & 0xfc00) == 0xd800) {
+			if (at + 4 > lines->raw.length)
+				break;
+			uint32_t low = unit_at(lines, at + 2);
+			if ((low & 0xfc00) == 0xdc00) {
+				code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+				at += 2;
+			}
+		}
+		add_utf8(&lines->decoded, code);
+	}
+	return at;
+}
+
+static void drop_front(struct text *text, size_t size)
+{
+	if (size)
+		memmove(text->bytes, text->bytes + size, text->length - size + 1);
+	text->length -= size;
+}
+
+// Turns CRLF and a lone CR into LF, from the given offset on.
+static void unify_endings(struct lines *lines, size_t from)
+{
+	struct text *text = &lines->decoded;
+	if (!lines->after_return && !memchr(text->bytes + from, '\r', text->length - from))
+		return;
+	size_t kept = from;
+	for (size_t i = from; i < text->length; i++) {
+		char c = text->bytes[i];
+		if (c != '\n' || !lines->after_return)
+			text->bytes[kept++] = (char)(c == '\r' ? '\n' : c);
+		lines->after_return = c == '\r';
+	}
+	text->length = kept;
+}
+
+static bool read_more(struct lines *lines, struct text *into, struct why *why)
+{
+	ssize_t got = 0;
+	if (lines->fd >= 0) {
+		char *room = text_extend(into, READ_SIZE);
+		got = TEMP_FAILURE_RETRY(read(lines->fd, room, READ_SIZE));
+		into->length -= READ_SIZE - (size_t)MAX(got, 0);
+	}
+	lines->at_end = got <= 0;
+	return got >= 0 || fail(why, "%s: %s", lines->name, strerror(errno));
+}
+
+static bool refill(struct lines *lines, struct why *why)
+{
+	drop_front(&lines->decoded, lines->next);
+	lines->next = 0;
+	size_t known = lines->decoded.length;
+	if (known > LONGEST_LINE)
+		return fail(why, "%s:%zu: the line is longer than the limit of %d MiB", lines->name,
+		            lines->number + 1, LONGEST_LINE >> 20);
+
+	bool is_plain = lines->sniffed && lines->high_byte < 0;
+	if (!read_more(lines, is_plain ? &lines->decoded : &lines->raw, why))
+		return false;
+	if (!lines->sniffed && (lines->raw.length >= 4 || lines->at_end)) {
+		lines->sniffed = true;
+		lines->high_byte = sniff_high_byte(&lines->raw);
+		if (lines->high_byte < 0)
+			text_add(&lines->decoded, lines->raw.bytes, lines->raw.length);
+	}
+	if (lines->high_byte >= 0)
+		drop_front(&lines->raw, decode_utf16(lines));
+	unify_endings(lines, known);
+	return true;
+}
+
+bool lines_next(struct lines *lines, char **line, size_t *length, struct why *why)
+{
+	char *start, *end;
+	for (;;) {
+		start = lines->decoded.bytes + lines->next;
+		size_t left = lines->decoded.length - lines->next;
+		end = memchr(start + lines->searched, '\n', left - lines->searched);
+		lines->searched = end ? 0 : left;
+		lines->unfinished = !end && left;
+		if (end)
+			break;
+		if (lines->at_end && left) {
+			text_add_char(&lines->decoded, '\n');
+			start = lines->decoded.bytes + lines->next;
+			end = start + left;
+			lines->searched = 0;
+			break;
+		}
+		lines->failed = !lines->at_end && !refill(lines, why);
+		if (lines->failed || (lines->at_end && lines->next == lines->decoded.length))
+			return false;
+	}
+	lines->next += (size_t)(end - start) + 1;
+	lines->number++;
+
+	// A mark can begin any line: files that have one get concatenated.
+	if (end - start >= 3 && memcmp(start, byte_order_mark, 3) == 0)
+		start += 3;
+	while (end > start && (end[-1] == ' ' || end[-1] == '\t'))
+		end--;
+	*end = '\0';
+	*line = start;
+	*length = (size_t)(end - start);
+	return true;
+}

@@ -1,0 +1,145 @@
+#include "base/memory.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { SMALLEST_CHUNK = 256 << 10, HUGE_PAGE = 2 << 20, LARGEST_CHUNK = 32 << 20 };
+
+struct arena_chunk {
+	struct arena_chunk *next;
+	size_t size;
+};
+
+void out_of_memory(void)
+{
+	fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
+	exit(2);
+}
+
+void *resize(void *block, size_t size)
+{
+	block = realloc(block, size ? size : 1);
+	if (!block)
+		out_of_memory();
+	return block;
+}
+
+void free_pointer(void *address_of_pointer)
+{
+	free(*(void **)address_of_pointer);
+}
+
+void close_fd(const int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+}
+
+// Page faults are most of a filter's time, so large chunks ask for huge pages.
+static void add_chunk(struct arena *arena, size_t needed)
+{
+	size_t size = MAX(needed + sizeof(struct arena_chunk), SMALLEST_CHUNK);
+	size = MAX(size, MIN(arena->total * 4, LARGEST_CHUNK));
+	if (size >= HUGE_PAGE / 2)
+		size = roundup(size, HUGE_PAGE);
+	struct arena_chunk *chunk =
+	        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (chunk == MAP_FAILED)
+		out_of_memory();
+	if (size >= HUGE_PAGE)
+		madvise(chunk, size, MADV_HUGEPAGE);
+	*chunk = (struct arena_chunk){ arena->chunks, size };
+	arena->chunks = chunk;
+	arena->next = (char *)(chunk + 1);
+	arena->left = size - sizeof *chunk;
+	arena->total += size;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+	if (size > SIZE_MAX / 4)
+		out_of_memory();
+	size = (size + 7) & ~(size_t)7;
+	if (size > arena->left || !arena->next)
+		add_chunk(arena, size);
+	void *block = arena->next;
+	arena->next += size;
+	arena->left -= size;
+	return block;
+}
+
+void arena_free(struct arena *arena)
+{
+	for (struct arena_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
+		next = chunk->next;
+		munmap(chunk, chunk->size);
+	}
+	*arena = (struct arena){ 0 };
+}
+
+char *arena_copy(struct arena *arena, const void *bytes, size_t size)
+{
+	char *copy = arena_alloc(arena, size + 1);
+	return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *arena_string(struct arena *arena, const char *string)
+{
+	return string ? arena_copy(arena, string, strlen(string)) : NULL;
+}
+
+char *arena_vformat(struct arena *arena, const char *format, va_list arguments)
+{
+	CLEANUP(free_pointer) char *formatted = NULL;
+	if (vasprintf(&formatted, format, arguments) < 0)
+		out_of_memory();
+	return arena_string(arena, formatted);
+}
+
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *formatted = arena_vformat(arena, format, arguments);
+	va_end(arguments);
+	return formatted;
+}
+
+void *list_grow(struct arena *arena, void *at, size_t count, size_t *room, size_t size)
+{
+	if (count < *room) {
+		memset((char *)at + count * size, 0, size);
+		return at;
+	}
+	*room = count ? count * 2 : 4;
+	void *larger = arena_alloc(arena, *room * size);
+	return count ? memcpy(larger, at, count * size) : larger;
+}
+
+void list_sort(void *at, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	if (count > 1)
+		qsort(at, count, size, compare);
+}
+
+void *list_floor(const void *at, size_t count, size_t size, uint64_t key)
+{
+	size_t low = 0, high = count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (*(const uint64_t *)((const char *)at + middle * size) <= key)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? (char *)at + (low - 1) * size : NULL;
+}
+
+int by_first_member(const void *a, const void *b)
+{
+	return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
+}

@@ -1,0 +1,198 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+char *text_extend(struct text *text, size_t size)
+{
+	if (text->length + size >= text->room) {
+		text->room = (text->length + size) * 2 + 64;
+		text->bytes = resize(text->bytes, text->room);
+	}
+	text->length += size;
+	text->bytes[text->length] = '\0';
+	return text->bytes + text->length - size;
+}
+
+void text_add(struct text *text, const void *bytes, size_t size)
+{
+	if (size)
+		memcpy(text_extend(text, size), bytes, size);
+}
+
+void text_add_string(struct text *text, const char *string)
+{
+	text_add(text, string, strlen(string));
+}
+
+void text_add_char(struct text *text, char c)
+{
+	*text_extend(text, 1) = c;
+}
+
+void text_format(struct text *text, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	CLEANUP(free_pointer) char *formatted = NULL;
+	int length = vasprintf(&formatted, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		out_of_memory();
+	text_add(text, formatted, (size_t)length);
+}
+
+void text_clear(struct text *text)
+{
+	text->length = 0;
+	text_extend(text, 0);
+}
+
+const char *text_string(const struct text *text)
+{
+	return text->bytes ? text->bytes : "";
+}
+
+void text_free(struct text *text)
+{
+	free(text->bytes);
+	*text = (struct text){ 0 };
+}
+
+static bool is_printable(uint32_t code)
+{
+	static const struct {
+		uint32_t first, last;
+	} unprintable[] = {
+		{ 0x80, 0x9f },           // C1 controls
+		{ 0x2028, 0x202e },       // line separators and direction overrides
+		{ 0x2066, 0x2069 },       // direction isolates
+		{ 0xd800, 0xdfff },       // surrogates
+		{ 0xfeff, 0xfeff },       // byte order mark
+		{ 0xfffe, 0xffff },       // not characters
+		{ 0x110000, UINT32_MAX }, // beyond Unicode
+	};
+	for (size_t i = 0; i < COUNT(unprintable); i++)
+		if (code >= unprintable[i].first && code <= unprintable[i].last)
+			return false;
+	return true;
+}
+
+size_t printable_length(const char *string)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const unsigned char *bytes = (const unsigned char *)string;
+	if (bytes[0] < 0x80)
+		return bytes[0] >= ' ' && bytes[0] != 0x7f;
+	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+		return 0;
+	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+	uint32_t code = bytes[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (bytes[i] & 0x3f);
+	}
+	return code >= smallest[length] && is_printable(code) ? length : 0;
+}
+
+void text_add_printable(struct text *text, const char *string)
+{
+	while (*string) {
+		size_t length = printable_length(string);
+		if (length)
+			text_add(text, string, length);
+		else
+			text_format(text, "\\x%02x", (unsigned char)*string);
+		string += length ? length : 1;
+	}
+}
+
+bool same(const char *a, const char *b)
+{
+	return a && b && strcmp(a, b) == 0;
+}
+
+bool starts_with(const char *string, const char *prefix)
+{
+	return string && strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *string, const char *suffix)
+{
+	size_t length = string ? strlen(string) : 0, wanted = strlen(suffix);
+	return string && length >= wanted && strcmp(string + length - wanted, suffix) == 0;
+}
+
+const char *base_name(const char *path)
+{
+	const char *slash = path ? strrchr(path, '/') : NULL;
+	return slash ? slash + 1 : path;
+}
+
+const char *or_else(const char *string, const char *fallback)
+{
+	return string ? string : fallback;
+}
+
+const char *plural(uint64_t count, const char *one, const char *many)
+{
+	return count == 1 ? one : many;
+}
+
+bool glob_match(const char *pattern, const char *string)
+{
+	const char *after_star = NULL, *retry = NULL;
+	for (string = or_else(string, ""); *string;) {
+		if (*pattern == '*') {
+			after_star = ++pattern;
+			retry = string;
+			if (!*pattern)
+				return true;
+		} else if (*pattern == *string) {
+			pattern++;
+			string++;
+		} else if (after_star) {
+			pattern = after_star;
+			string = ++retry;
+		} else {
+			return false;
+		}
+	}
+	return !pattern[strspn(pattern, "*")];
+}
+
+int hex_digit(char c)
+{
+	static const signed char one_more[256] = {
+		['0'] = 1,  2,  3,  4,  5,  6,  7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16,
+		['A'] = 11, 12, 13, 14, 15, 16,
+	};
+	return one_more[(unsigned char)c] - 1;
+}
+
+bool parse_number(const char *string, uint64_t *value)
+{
+	if (!string)
+		return false;
+	uint64_t sum = 0;
+	bool is_hex = string[0] == '0' && string[1] == 'x';
+	const char *digits = is_hex ? string + 2 : string, *at = digits;
+	if (is_hex)
+		for (int digit; (digit = hex_digit(*at)) >= 0 && at - digits < 16; at++)
+			sum = sum << 4 | (unsigned)digit;
+	else
+		for (; *at >= '0' && *at <= '9' && at - digits < 19; at++)
+			sum = sum * 10 + (unsigned)(*at - '0');
+	if (*at || at == digits)
+		return false;
+	*value = sum;
+	return true;
+}
+
+uint64_t number_or(const char *string, uint64_t fallback)
+{
+	parse_number(string, &fallback);
+	return fallback;
+}

@@ -1,0 +1,41 @@
+// A growing string, and small questions about strings. Every question accepts NULL.
+#pragma once
+
+#include "base/memory.h"
+
+// A zeroed text is empty. The bytes always end in a NUL once something has been added.
+struct text {
+	char *bytes;
+	size_t length, room;
+};
+
+char *text_extend(struct text *text, size_t size); // the caller fills the new bytes
+void text_add(struct text *text, const void *bytes, size_t size);
+void text_add_string(struct text *text, const char *string);
+void text_add_char(struct text *text, char c);
+PRINTF(2, 3) void text_format(struct text *text, const char *format, ...);
+void text_clear(struct text *text);
+const char *text_string(const struct text *text);
+void text_free(struct text *text);
+
+// Adds a string with every byte that could act on a terminal spelled as an escape.
+void text_add_printable(struct text *text, const char *string);
+
+// The length of the printable UTF-8 character at the start of the string, or 0 if there is none.
+// Control characters and those that reorder a line count as not printable.
+size_t printable_length(const char *string);
+
+bool same(const char *a, const char *b); // false if either is NULL
+bool starts_with(const char *string, const char *prefix);
+bool ends_with(const char *string, const char *suffix);
+const char *base_name(const char *path);
+const char *or_else(const char *string, const char *fallback);
+const char *plural(uint64_t count, const char *one, const char *many);
+
+// Whether the pattern matches all of the string. Only '*' is special: C++ names hold '?' and '['.
+bool glob_match(const char *pattern, const char *string);
+
+// Reads a whole string of decimal digits, or of hexadecimal ones after "0x".
+bool parse_number(const char *string, uint64_t *value);
+uint64_t number_or(const char *string, uint64_t fallback);
+int hex_digit(char c); // -1 if it is none

@@ -1,0 +1,10 @@
+// Reads an ELF core into a snapshot. Memory stays in the file until it is asked for.
+#pragma once
+
+#include "snapshot/snapshot.h"
+
+// Takes the descriptor, which must be of a regular file. The snapshot's source names it.
+bool core_read(struct snapshot *snapshot, int fd, struct why *why);
+
+// For core_read: reads the notes in one segment of the file.
+void core_read_notes(struct snapshot *snapshot, uint64_t offset, uint64_t size);

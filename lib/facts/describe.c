@@ -1,0 +1,151 @@
+#include "facts/describe.h"
+
+#include "facts/process.h"
+#include "snapshot/descriptor.h"
+
+#include <inttypes.h>
+
+static void describe_header(struct writer *out, const struct snapshot *snapshot)
+{
+	const struct record *own = snapshot_fact(snapshot, RECORD_SNAPSHOT);
+	write_start(out, RECORD_SNAPSHOT);
+	write_count(out, STREAM_VERSION);
+	if (own)
+		write_text(out, own->field[SNAPSHOT_TIME]);
+	else
+		write_time(out, snapshot->time);
+	write_text(out, snapshot->source);
+	write_tag(out, "arch", snapshot->arch->name);
+	write_tag(out, "kind", snapshot->kind);
+	write_tag(out, "time", own ? NULL : "mtime");
+	write_tags_of(out, own, (const char *const[]){ "arch", "kind", "cores", NULL });
+	write_end(out);
+}
+
+static const char *libc_of(struct snapshot *snapshot)
+{
+	struct descriptor descriptor;
+	EACH (task, snapshot->tasks)
+		if (descriptor_read(snapshot, task->thread_pointer, &descriptor))
+			return descriptor.libc;
+	return NULL;
+}
+
+static void describe_identity(struct process_facts *process)
+{
+	struct writer *out = process->out;
+	struct snapshot *snapshot = process->snapshot;
+	const struct record *own = snapshot_fact(snapshot, RECORD_PROCESS);
+	const struct module *executable = process->space->executable;
+	write_start(out, RECORD_PROCESS);
+	if (own) {
+		write_columns_of(out, own, PROCESS_PID, PROCESS_COMMAND);
+	} else {
+		write_text(out, process->pid);
+		write_text(out, snapshot->ppid > 0 ? arena_format(&snapshot->arena, "%d", snapshot->ppid)
+		                                   : NULL);
+		write_text(out, snapshot->program);
+		write_text(out, snapshot->command);
+	}
+	write_tag_count(out, "threads", snapshot->tasks.count);
+	write_tag(out, "exe", executable ? executable->path : NULL);
+	write_tag(out, "core", snapshot->core_path);
+	write_tag(out, "libc", libc_of(snapshot));
+	write_tags_of(out, own, (const char *const[]){ "threads", "exe", "core", "libc", NULL });
+	write_end(out);
+}
+
+static void warn_about_core(struct process_facts *process)
+{
+	const struct snapshot *snapshot = process->snapshot;
+	if (snapshot->expected_size > snapshot->file_size) {
+		write_warning_start(
+		        process->out, "truncated",
+		        "%s is truncated: it has %" PRIu64 " of %" PRIu64 " bytes%s; check ulimit -c, "
+		        "the disk's free space and the size limits in coredump.conf",
+		        snapshot->source, snapshot->file_size, snapshot->expected_size,
+		        snapshot->tasks.count ? "" : ", and the list of threads was in the lost part");
+		write_tag(process->out, "what", "core");
+		write_end(process->out);
+	}
+	if (snapshot->damage)
+		WRITE_WARNING(process->out, "damaged", "%s: %s", snapshot->source, snapshot->damage);
+}
+
+static int by_tid(const void *a, const void *b)
+{
+	return ORDER((*(const struct task *const *)a)->tid, (*(const struct task *const *)b)->tid);
+}
+
+// The thread that crashed comes first, then the rest by TID.
+static void describe_threads(struct process_facts *process)
+{
+	struct snapshot *snapshot = process->snapshot;
+	size_t count = snapshot->tasks.count, first = count && died_of_signal(snapshot);
+	const struct task **order = NEW_ARRAY(&snapshot->arena, const struct task *, count);
+	for (size_t i = 0; i < count; i++)
+		order[i] = &snapshot->tasks.at[i];
+	list_sort(order + first, count - first, sizeof(const struct task *), by_tid);
+
+	CLEANUP(stack_free) struct stack stack = { 0 };
+	for (size_t i = 0; i < count; i++)
+		describe_thread(process, order[i], &stack);
+}
+
+// A capture also notes what /proc says of the processes that this one waits for. Each of those
+// begins with its process record and is written once, unless it has a core of its own.
+static void pass_on_facts(struct process_facts *process, struct map *written, struct arena *arena)
+{
+	const struct record *own = snapshot_fact(process->snapshot, RECORD_PROCESS);
+	bool is_other = false, is_new = true;
+	for (const struct record *fact = process->snapshot->facts; fact; fact = fact->next) {
+		if (fact->type == RECORD_PROCESS && fact != own) {
+			is_other = true;
+			is_new = map_add_string(arena, written, or_else(fact->field[PROCESS_PID], "-"));
+		}
+		bool is_about_waits = fact->type == RECORD_FD || fact->type == RECORD_OWNER;
+		bool is_about_other = fact->type == RECORD_PROCESS || fact->type == RECORD_THREAD ||
+		                      fact->type == RECORD_SYSCALL || fact->type == RECORD_KFRAME;
+		if (fact->type == RECORD_WARNING)
+			WRITE_WARNING(process->out, fact->field[WARNING_CODE], "%s",
+			              or_else(fact->field[WARNING_TEXT], "-"));
+		else if (is_new && (is_about_waits || (is_other && is_about_other)))
+			write_record(process->out, fact);
+	}
+}
+
+static void describe_process(struct writer *out, struct search *search, struct snapshot *snapshot,
+                             struct map *written, struct arena *arena)
+{
+	struct process_facts process = { out, snapshot, space_open(snapshot, search), snapshot->arch };
+	if (snapshot->pid)
+		process.pid = arena_format(&snapshot->arena, "%d", snapshot->pid);
+	for (struct record *fact = snapshot->facts; fact; fact = fact->next)
+		if (fact->type == RECORD_THREAD)
+			*map_slot_string(&snapshot->arena, &process.about_thread, fact->field[THREAD_TID]) =
+			        fact;
+
+	describe_identity(&process);
+	warn_about_core(&process);
+	describe_modules(&process);
+	collect_words(&process);
+	describe_threads(&process);
+	describe_words(&process);
+	warn_about_modules(&process);
+	pass_on_facts(&process, written, arena);
+}
+
+void describe_snapshots(struct writer *out, struct search *search, struct snapshot **snapshots,
+                        size_t count)
+{
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct map written = { 0 };
+	for (size_t i = 0; i < count; i++)
+		map_add_string(&arena, &written, arena_format(&arena, "%d", snapshots[i]->pid));
+	describe_header(out, snapshots[0]);
+	for (size_t i = 0; i < count; i++)
+		describe_process(out, search, snapshots[i], &written, &arena);
+	write_start(out, RECORD_END);
+	write_end(out);
+	writer_flush(out);
+}

@@ -1,0 +1,53 @@
+// The state that the writers of one process's facts share.
+#pragma once
+
+#include "record/writer.h"
+#include "unwind/unwind.h"
+
+// A word that threads sleep or spin on.
+struct awaited {
+	uint64_t address;
+	bool may_be_lock, may_be_condvar;
+};
+
+struct process_facts {
+	struct writer *out;
+	struct snapshot *snapshot;
+	struct space *space;
+	const struct arch *arch;
+	const char *pid;
+
+	struct map about_thread; // what /proc said, by TID: the thread record, with its others next
+	LIST(struct awaited *) words;
+	struct map word_at;   // by address
+	struct map mentioned; // by every address through which a thread may refer to a lock's word
+	size_t lock_words;
+	struct map described; // the symbols and mappings that are already out
+	LIST(uint64_t) places;
+};
+
+struct thread_facts {
+	const struct task *task;
+	const char *tid;
+	struct registers registers;
+	struct system_call call;
+	bool in_call, is_crashed;
+	struct stack *stack;
+	const size_t *depth; // in the stream, of each frame of the stack
+};
+
+struct thread_facts thread_facts_for(struct process_facts *process, const struct task *task);
+void describe_thread(struct process_facts *process, const struct task *task, struct stack *stack);
+
+void collect_words(struct process_facts *process);
+void describe_refs(struct process_facts *process, const struct thread_facts *thread);
+void describe_words(struct process_facts *process); // also the places
+void note_place(struct process_facts *process, uint64_t address); // for a symbol and a map record
+
+bool died_of_signal(const struct snapshot *snapshot);
+void describe_signals(struct process_facts *process, const struct thread_facts *thread);
+
+void describe_modules(struct process_facts *process);
+void warn_about_modules(struct process_facts *process);
+
+void write_place(struct writer *out, const struct place *place); // FUNCTION, FILE and LINE

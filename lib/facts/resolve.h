@@ -1,0 +1,19 @@
+// Names and lines for frames that come in a stream with only a module and an offset.
+#pragma once
+
+#include "record/writer.h"
+#include "symbol/search.h"
+
+// Begin with the search and an arena, and use one resolver for one snapshot.
+struct resolver {
+	struct search *search;
+	struct arena *arena;
+	struct map programs; // PID to its exe= tag
+	struct map threads;  // TID to its PID
+	struct map modules;  // by PID and base name
+	const char *tid;
+	size_t added; // inline frames so far in that thread, by which later depths move
+};
+
+// Writes the record, resolved if it is a frame that can be.
+void resolve_record(struct resolver *resolver, struct writer *out, const struct record *record);

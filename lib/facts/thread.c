@@ -1,0 +1,152 @@
+// A thread's own records: thread, frames, system call and registers.
+
+#include "facts/process.h"
+#include "snapshot/descriptor.h"
+
+#include <stdlib.h>
+
+void write_place(struct writer *out, const struct place *place)
+{
+	write_text(out, place->function);
+	write_text(out, place->file);
+	if (place->file && place->line)
+		write_count(out, place->line);
+	else
+		write_text(out, NULL);
+}
+
+// Writes the calls inlined at the frame and then its own function. Returns the next depth.
+static size_t describe_frame(struct process_facts *process, const char *tid,
+                             const struct stack_frame *frame, size_t depth)
+{
+	struct writer *out = process->out;
+	uint64_t address = frame_address(frame);
+	struct module *module = space_module(process->space, address);
+	const struct site *site =
+	        module && module->binary ? binary_site(module->binary, address - module->bias) : NULL;
+	bool is_jit = !module && space_is_code(process->space, address);
+	const struct jit_function *jit = is_jit ? space_jit_function(process->space, address) : NULL;
+	struct place unnamed = { jit ? jit->name : NULL };
+	size_t count = site ? site->count : 1;
+	for (size_t i = 0; i < count; i++) {
+		WRITE_TEXTS(out, RECORD_FRAME, tid);
+		write_count(out, depth + i);
+		write_address(out, frame->pc);
+		write_place(out, site ? &site->places[i] : &unnamed);
+		write_text(out, module ? module->name : is_jit ? "[jit]" : NULL);
+		if (module) {
+			module->is_on_a_stack = true;
+			write_tag_offset(out, "offset", frame->pc - module->start);
+		}
+		if (site && site->entry)
+			write_tag_offset(out, "entry", site->entry + module->bias - module->start);
+		write_flag(out, "inline", i + 1 < count);
+		write_tag(out, "via", via_name(frame->via));
+		write_end(out);
+	}
+	return depth + count;
+}
+
+static void describe_thread_itself(struct process_facts *process, const struct thread_facts *thread,
+                                   const struct record *own)
+{
+	struct writer *out = process->out;
+	struct snapshot *snapshot = process->snapshot;
+	const struct task *task = thread->task;
+	// A core that is not ours names only the main thread.
+	const char *name = task->tid == snapshot->pid ? snapshot->program : NULL;
+	WRITE_TEXTS(out, RECORD_THREAD, thread->tid, process->pid, own ? own->field[THREAD_NAME] : name);
+	struct descriptor descriptor;
+	if (!own && descriptor_read(snapshot, task->thread_pointer, &descriptor) &&
+	    descriptor.tid != task->tid)
+		write_tag_count(out, "nstid", (uint64_t)descriptor.tid);
+	write_tags_of(out, own, (const char *const[]){ "unread", "stop", NULL });
+	write_tag(out, "stop", thread->stack->stop);
+	write_flag(out, "busywait", !thread->in_call && process->arch->is_busy_wait &&
+	                                    process->arch->is_busy_wait(
+	                                            &process->space->code,
+	                                            thread->registers.value[process->arch->pc]));
+	write_end(out);
+}
+
+static void describe_call(struct process_facts *process, const struct thread_facts *thread)
+{
+	const struct arch *arch = process->arch;
+	struct writer *out = process->out;
+	const char *name = syscall_name(arch, thread->call.number);
+	if (!name)
+		name = arena_format(&process->snapshot->arena, "syscall_%ld", thread->call.number);
+	WRITE_TEXTS(out, RECORD_SYSCALL, thread->tid, name);
+	for (size_t i = 0; i < COUNT(thread->call.argument); i++)
+		if (i == 0 && thread->call.lost_first)
+			write_text(out, NULL);
+		else
+			write_address(out, thread->call.argument[i]);
+	if (same(name, "restart_syscall") && arch->syscall_before)
+		write_tag(out, "resumes",
+		          syscall_name(arch, arch->syscall_before(&process->space->code,
+		                                                  thread->registers.value[arch->pc])));
+	write_end(out);
+}
+
+static void describe_register(struct writer *out, const char *tid, const char *name, uint64_t value)
+{
+	WRITE_TEXTS(out, RECORD_REGISTER, tid, name);
+	write_address(out, value);
+	write_end(out);
+}
+
+static void describe_registers(struct process_facts *process, const struct thread_facts *thread)
+{
+	const struct arch *arch = process->arch;
+	uint64_t wanted = BIT(arch->sp);
+	if (arch->result != arch->argument[0] || thread->call.lost_first)
+		wanted |= BIT(arch->result);
+	if (!thread->in_call || thread->is_crashed)
+		wanted = UINT64_MAX;
+	for (int reg = 0; reg < arch->registers; reg++)
+		if (wanted & thread->registers.known & BIT(reg))
+			describe_register(process->out, thread->tid, arch->register_name[reg],
+			                  thread->registers.value[reg]);
+	if (thread->task->thread_pointer)
+		describe_register(process->out, thread->tid, arch->thread_pointer_name,
+		                  thread->task->thread_pointer);
+}
+
+struct thread_facts thread_facts_for(struct process_facts *process, const struct task *task)
+{
+	const struct arch *arch = process->arch;
+	struct thread_facts thread = { task, .registers = task_registers(arch, task) };
+	thread.in_call = thread.registers.known & BIT(arch->pc) &&
+	                 arch->in_syscall(task->slot, &process->space->code, &thread.call);
+	thread.is_crashed = task == process->snapshot->tasks.at && died_of_signal(process->snapshot);
+	return thread;
+}
+
+void describe_thread(struct process_facts *process, const struct task *task, struct stack *stack)
+{
+	struct thread_facts thread = thread_facts_for(process, task);
+	thread.tid = arena_format(&process->snapshot->arena, "%d", task->tid);
+	thread.stack = stack;
+	unwind(process->space, &thread.registers, stack);
+
+	const struct record *own = map_get_string(&process->about_thread, thread.tid);
+	describe_thread_itself(process, &thread, own);
+	CLEANUP(free_pointer) size_t *depths = resize(NULL, (stack->frames.count + 1) * sizeof *depths);
+	thread.depth = depths;
+	depths[0] = 0;
+	for (size_t i = 0; i < stack->frames.count; i++)
+		depths[i + 1] = describe_frame(process, thread.tid, &stack->frames.at[i], depths[i]);
+	for (own = own ? own->next : NULL; own && own->type == RECORD_KFRAME; own = own->next)
+		write_record(process->out, own);
+	if (thread.in_call)
+		describe_call(process, &thread);
+	describe_registers(process, &thread);
+	describe_signals(process, &thread);
+	describe_refs(process, &thread);
+	if (same(stack->stop, "alloca"))
+		WRITE_WARNING(process->out, "ambiguous",
+		              "the stack of thread %s ends early: a function that uses alloca hides its "
+		              "frame, and the thread was not stopped to read its frame pointer",
+		              thread.tid);
+}

@@ -1,0 +1,21 @@
+#include "snapshot/futex.h"
+
+#include "base/text.h"
+
+#include <linux/futex.h>
+
+enum { LOCK_PI2 = 13, SMALLEST_ADDRESS = 4096 };
+
+enum futex_use futex_use_of(const struct arch *arch, const struct system_call *call)
+{
+	const char *name = syscall_name(arch, call->number);
+	uint32_t command = (uint32_t)call->argument[1] & (uint32_t)FUTEX_CMD_MASK;
+	if ((!same(name, "futex") && !same(name, "restart_syscall")) || call->lost_first ||
+	    call->argument[0] < SMALLEST_ADDRESS || call->argument[0] % 4)
+		return FUTEX_UNUSED;
+	if (command == FUTEX_LOCK_PI || command == LOCK_PI2)
+		return FUTEX_AS_LOCK;
+	if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET && command != FUTEX_WAIT_REQUEUE_PI)
+		return FUTEX_UNUSED;
+	return (uint32_t)call->argument[2] ? FUTEX_AS_LOCK : FUTEX_AS_EVENT;
+}

@@ -1,0 +1,47 @@
+// An ELF file, from disk or from memory.
+#pragma once
+
+#include "base/text.h"
+#include "base/why.h"
+
+#include <gelf.h>
+
+struct image {
+	Elf *elf;
+	const uint8_t *bytes;
+	size_t size;
+	const char *path;
+	const char *root; // the path is inside this directory; NULL for the real root
+	const char *build_id;
+	Elf64_Ehdr header;
+	LIST(Elf64_Phdr) segments;
+
+	struct arena arena;
+	int fd;
+	void *owned;
+};
+
+// Opens only a regular file that is not empty, so that a path from a core cannot name a FIFO or
+// a device. With a root, the path and its links resolve inside it. Sets errno.
+int open_regular(const char *root, const char *path);
+
+// These return NULL for anything but 64-bit little-endian ELF.
+struct image *image_open(const char *root, const char *path);
+struct image *image_from_fd(int fd, const char *path);                 // takes the descriptor
+struct image *image_over(const char *path, void *bytes, size_t size); // takes bytes from malloc
+void image_close(struct image *image);
+
+// A section that has contents, or NULL. Both accept a NULL image.
+Elf_Scn *image_section(const struct image *image, const char *name);
+Elf_Data *image_section_data(const struct image *image, const char *name);
+const char *image_section_name(const struct image *image, Elf_Scn *section);
+
+const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+
+// The file's bytes for a virtual address, and how many follow; NULL if it has none there.
+const uint8_t *image_at(const struct image *image, uint64_t address, size_t *size);
+
+// Finds the build id among ELF notes, and returns it in hexadecimal; NULL if there is none.
+const char *build_id_in_notes(struct arena *arena, const uint8_t *notes, size_t size,
+                              size_t alignment);
+const char *hex_string(struct arena *arena, const uint8_t *bytes, size_t size);

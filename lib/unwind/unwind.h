@@ -1,0 +1,31 @@
+// From a thread's registers to its stack of frames.
+#pragma once
+
+#include "space/space.h"
+
+enum { MOST_FRAMES = 1 << 20 };
+
+enum via { VIA_REGS, VIA_CFI, VIA_FP, VIA_SCAN, VIA_SIGNAL };
+
+struct stack_frame {
+	uint64_t pc, sp;
+	enum via via;
+	bool is_exact;      // pc is the instruction itself, not the one after a call
+	bool is_trampoline; // a signal handler returns here; the interrupted registers are at sp
+};
+
+struct stack {
+	struct arena arena;
+	LIST(struct stack_frame) frames; // innermost first
+	const char *stop;                // why it ends early, or NULL
+	uint64_t recovered_fp;           // the thread's own, if it was unknown and was worked out
+};
+
+// Reuses the stack's memory. A zeroed stack is ready.
+void unwind(struct space *space, const struct registers *registers, struct stack *stack);
+void stack_free(struct stack *stack);
+
+const char *via_name(enum via via);
+
+// The address that names a frame: a return address may already belong to the next line.
+uint64_t frame_address(const struct stack_frame *frame);
