@@ -21,10 +21,10 @@ struct code {
 
 // A frame's shape, learned from the instructions of a function that has no unwind tables.
 struct frame_shape {
-	int base;                     // the register that the offsets count from
-	int32_t return_at;            // where the return address is
-	uint64_t saved;               // a bit for each register that is in the frame
-	int32_t at[MOST_REGISTERS];   // where those are
+	int base;                   // the register that the offsets count from
+	int32_t return_at;          // where the return address is
+	uint64_t saved;             // a bit for each register that is in the frame
+	int32_t at[MOST_REGISTERS]; // where those are
 };
 
 // What a function has done to the stack between its entry and an instruction.
@@ -64,16 +64,18 @@ struct arch {
 	uint64_t code_mask; // the bits of a return address that are address
 	size_t red_zone;
 
-	size_t slots;             // in elf_gregset_t
-	const uint8_t *slot;      // by DWARF number
-	int thread_pointer_slot;  // negative if the thread pointer has a note of its own
-	int syscall_slot;         // negative if there is none
+	size_t slots;            // in elf_gregset_t
+	const uint8_t *slot;     // by DWARF number
+	int thread_pointer_slot; // negative if the thread pointer has a note of its own
+	int syscall_slot;        // negative if there is none
 	struct signal_layout signal;
 
 	// Whether a thread with these slots is inside a system call.
-	bool (*in_syscall)(const uint64_t *slots, const struct code *code, struct system_call *call);
+	bool (*in_syscall)(const uint64_t *slots, const struct code *code,
+	                   struct system_call *call);
 
-	// Whether a call instruction ends at the address. The target is 0 unless the call is direct.
+	// Whether a call instruction ends at the address. The target is 0 unless the call is
+	// direct.
 	bool (*follows_call)(const struct code *code, uint64_t address, uint64_t *target);
 
 	// The rest is optional.
@@ -88,8 +90,8 @@ struct arch {
 	// Whether the address is in a short loop that does nothing but wait for memory to change.
 	bool (*is_busy_wait)(const struct code *code, uint64_t address);
 
-	// Follows the code from pc to where it returns, and gives up to room shapes, likeliest first.
-	// A function that can only halt is a thread's outermost.
+	// Follows the code from pc to where it returns, and gives up to room shapes, likeliest
+	// first. A function that can only halt is a thread's outermost.
 	size_t (*read_epilogues)(const struct code *code, uint64_t pc, bool after_call,
 	                         struct frame_shape *shapes, size_t room, bool *halts);
 	bool (*read_prologue)(const struct code *code, uint64_t entry, uint64_t pc,

@@ -69,7 +69,8 @@ static void assign(struct walk *walk, struct path *path, int reg, struct positio
 static void push(struct path *path, int reg)
 {
 	path->sp.offset -= 8;
-	if (reg != NO_REGISTER && arch_x86_64.preserved & BIT(reg) & ~path->pushed & ~path->popped) {
+	if (reg != NO_REGISTER &&
+	    arch_x86_64.preserved & BIT(reg) & ~path->pushed & ~path->popped) {
 		path->pushed |= BIT(reg);
 		path->slot[reg] = path->sp;
 	}
@@ -183,7 +184,10 @@ static void walk_from(struct walk *walk, uint64_t pc, bool after_call)
 {
 	struct position sp = { RSP, 0 };
 	*PUSH(&walk->arena, walk->queue) = (struct path){
-		.pc = pc, .sp = sp, .fp = { RBP, 0 }, .probe_end = lost,
+		.pc = pc,
+		.sp = sp,
+		.fp = { RBP, 0 },
+		.probe_end = lost,
 		.last_call = after_call ? sp : lost,
 	};
 }
@@ -225,7 +229,8 @@ size_t x86_read_epilogues(const struct code *code, uint64_t pc, bool after_call,
 		*halts |= outcome == HALTS && walk.queue.count == 1;
 		bool is_new = outcome == RETURNS && is_own_return(&path);
 		for (size_t i = 0; i < count && is_new; i++)
-			is_new = shapes[i].base != path.sp.base || shapes[i].return_at != path.sp.offset;
+			is_new = shapes[i].base != path.sp.base ||
+			         shapes[i].return_at != path.sp.offset;
 		if (is_new)
 			shapes[count++] = shape_of(&path, path.popped, path.sp, 0);
 	}
@@ -256,6 +261,7 @@ bool x86_read_prologue(const struct code *code, uint64_t entry, uint64_t pc,
 	prologue->slack = best.slack;
 	if (best.sp.base != RSP || best.sp.offset > 0 || best.sp.offset < -LARGEST_FRAME)
 		return false;
-	prologue->shape = shape_of(&best, best.pushed, (struct position){ RSP, 0 }, -best.sp.offset);
+	prologue->shape =
+		shape_of(&best, best.pushed, (struct position){ RSP, 0 }, -best.sp.offset);
 	return true;
 }

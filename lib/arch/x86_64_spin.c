@@ -64,7 +64,8 @@ static enum effect effect_of(const struct x86_instruction *op)
 
 // Whether some path of at most `left` instructions leads from pc back to the start as a wait
 // would. Work is allowed beside a pause, which backs off and counts its tries.
-static bool loops_back(const struct code *code, uint64_t start, uint64_t pc, unsigned effects, int left)
+static bool loops_back(const struct code *code, uint64_t start, uint64_t pc, unsigned effects,
+                       int left)
 {
 	struct x86_instruction op;
 	if (!left || !x86_decode_at(code, pc, &op) || op.opcode == 0xe8 || op.opcode == 0xc3 ||

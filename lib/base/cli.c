@@ -101,7 +101,8 @@ char **cli_start(const struct cli *cli, int argc, char **argv)
 	char letters[2 * MOST_OPTIONS + 3] = ":h", *letter = letters + 2;
 	for (int i = 0; i < MOST_OPTIONS && cli->options[i].name; i++) {
 		const struct cli_option *option = &cli->options[i];
-		longs[i + 2] = (struct option){ option->name, !!option->value, NULL, FIRST_CODE + i };
+		longs[i + 2] =
+			(struct option){ option->name, !!option->value, NULL, FIRST_CODE + i };
 		if (option->letter)
 			*letter++ = option->letter;
 		if (option->letter && option->value)

@@ -47,7 +47,7 @@ static void add_chunk(struct arena *arena, size_t needed)
 	if (size >= HUGE_PAGE / 2)
 		size = roundup(size, HUGE_PAGE);
 	struct arena_chunk *chunk =
-	        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (chunk == MAP_FAILED)
 		out_of_memory();
 	if (size >= HUGE_PAGE)

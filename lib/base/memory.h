@@ -42,11 +42,10 @@ PRINTF(2, 0) char *arena_vformat(struct arena *arena, const char *format, va_lis
 		type *at;           \
 		size_t count, room; \
 	}
-#define PUSH(arena, list)                                                              \
-	((list).at = list_grow(arena, (list).at, (list).count, &(list).room,           \
-	                       sizeof *(list).at),                                     \
+#define PUSH(arena, list)                                                                        \
+	((list).at = list_grow(arena, (list).at, (list).count, &(list).room, sizeof *(list).at), \
 	 &(list).at[(list).count++])
-#define EACH(element, list)                     \
+#define EACH(element, list)                               \
 	for (__typeof__(&*(list).at) element = (list).at; \
 	     element && element < (list).at + (list).count; element++)
 #define SORT(list, compare) list_sort((list).at, (list).count, sizeof *(list).at, compare)

@@ -114,9 +114,9 @@ int scratch_file(struct why *why)
 static bool write_at(int fd, off_t offset, const char *bytes, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		ssize_t wrote = offset < 0
-		                        ? write(fd, bytes + done, size - done)
-		                        : pwrite(fd, bytes + done, size - done, offset + (off_t)done);
+		ssize_t wrote =
+			offset < 0 ? write(fd, bytes + done, size - done)
+				   : pwrite(fd, bytes + done, size - done, offset + (off_t)done);
 		if (wrote < 0 && errno != EINTR)
 			return false;
 		done += (size_t)MAX(wrote, 0);

@@ -166,8 +166,8 @@ bool glob_match(const char *pattern, const char *string)
 int hex_digit(char c)
 {
 	static const signed char one_more[256] = {
-		['0'] = 1,  2,  3,  4,  5,  6,  7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16,
-		['A'] = 11, 12, 13, 14, 15, 16,
+		['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
+		12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
 	};
 	return one_more[(unsigned char)c] - 1;
 }

@@ -34,16 +34,22 @@ bool input_open(struct input *input, const char *path, struct why *why)
 	if (got < 0 && errno == EISDIR)
 		return fail(why, "%s: is a directory; name the core files in it", name);
 	if (got < 0 && errno == EACCES)
-		return fail(why, "%s: %s; cores are private to their owner, so run as that user or "
-		                 "with sudo", name, strerror(errno));
+		return fail(why,
+		            "%s: %s; cores are private to their owner, so run as that user or "
+		            "with sudo",
+		            name, strerror(errno));
 	if (got < 0)
 		return fail(why, "%s: %s", name, strerror(errno));
 	if (!input->start_size && same(path, "-"))
-		return fail(why, "%s is empty; name a core file, or see the message of the command "
-		                 "before this one", name);
+		return fail(why,
+		            "%s is empty; name a core file, or see the message of the command "
+		            "before this one",
+		            name);
 	return input->start_size ||
-	       fail(why, "%s: the file is empty; check ulimit -c and the free space where the core "
-	                 "was written", name);
+	       fail(why,
+	            "%s: the file is empty; check ulimit -c and the free space where the core "
+	            "was written",
+	            name);
 }
 
 void input_close(struct input *input)

@@ -11,8 +11,10 @@ static bool read_header(struct snapshot *snapshot, Elf64_Ehdr *header, struct wh
 	if (got < SELFMAG || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
 		return fail(why, "not a core dump: it is no ELF file");
 	if (got < sizeof *header)
-		return fail(why, "truncated inside its ELF header, at %zu bytes; check ulimit -c "
-		                 "and the disk's free space", got);
+		return fail(why,
+		            "truncated inside its ELF header, at %zu bytes; check ulimit -c "
+		            "and the disk's free space",
+		            got);
 	bool is_little = header->e_ident[EI_DATA] == ELFDATA2LSB;
 	if ((is_little ? header->e_type : bswap_16(header->e_type)) != ET_CORE)
 		return fail(why, "not a core dump, but a program or library; give the core, and "
@@ -31,7 +33,8 @@ static uint64_t count_segments(struct snapshot *snapshot, const Elf64_Ehdr *head
 	Elf64_Phdr first;
 	if (header->e_phnum != PN_XNUM)
 		return header->e_phnum;
-	if (snapshot_read_file(snapshot, header->e_shoff, &section, sizeof section) == sizeof section)
+	if (snapshot_read_file(snapshot, header->e_shoff, &section, sizeof section) ==
+	    sizeof section)
 		return section.sh_info;
 	if (snapshot_read_file(snapshot, header->e_phoff, &first, sizeof first) == sizeof first &&
 	    first.p_offset > header->e_phoff)
@@ -101,9 +104,12 @@ bool core_read(struct snapshot *snapshot, int fd, struct why *why)
 	if (snapshot->tasks.count || snapshot->facts)
 		return true;
 	if (snapshot->expected_size <= snapshot->file_size)
-		return fail(why, "%s: the core describes no threads; its notes are missing or damaged",
+		return fail(why,
+		            "%s: the core describes no threads; its notes are missing or damaged",
 		            snapshot->source);
 	return snapshot->segments.count ||
-	       fail(why, "%s: truncated inside its headers, at %zu bytes; check ulimit -c and the "
-	                 "disk's free space", snapshot->source, (size_t)snapshot->file_size);
+	       fail(why,
+	            "%s: truncated inside its headers, at %zu bytes; check ulimit -c and the "
+	            "disk's free space",
+	            snapshot->source, (size_t)snapshot->file_size);
 }

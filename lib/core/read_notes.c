@@ -34,7 +34,8 @@ static void read_status(struct snapshot *snapshot, const struct note *note)
 static void read_thread_pointer(struct snapshot *snapshot, const struct note *note)
 {
 	if (snapshot->tasks.count && note->size >= 8)
-		memcpy(&snapshot->tasks.at[snapshot->tasks.count - 1].thread_pointer, note->bytes, 8);
+		memcpy(&snapshot->tasks.at[snapshot->tasks.count - 1].thread_pointer, note->bytes,
+		       8);
 }
 
 static void read_siginfo(struct snapshot *snapshot, const struct note *note)
@@ -93,7 +94,8 @@ static void read_mappings(struct snapshot *snapshot, const struct note *note)
 		if (!same(path, kept))
 			kept = arena_string(&snapshot->arena, path);
 		*PUSH(&snapshot->arena, snapshot->mappings) =
-		        (struct mapping){ range.start, range.end, range.page * header.page_size, kept };
+			(struct mapping){ range.start, range.end, range.page * header.page_size,
+			                  kept };
 	}
 }
 
@@ -113,7 +115,7 @@ static void read_kept_file(struct snapshot *snapshot, const struct note *note)
 	uint64_t skipped = roundup(strlen(path) + 1, 8);
 	if (skipped < note->size)
 		*PUSH(&snapshot->arena, snapshot->files) =
-		        (struct kept_file){ arena_string(&snapshot->arena, path), NULL,
+			(struct kept_file){ arena_string(&snapshot->arena, path), NULL,
 			                    note->offset + skipped, note->size - skipped };
 }
 

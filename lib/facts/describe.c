@@ -42,8 +42,9 @@ static void describe_identity(struct process_facts *process)
 		write_columns_of(out, own, PROCESS_PID, PROCESS_COMMAND);
 	} else {
 		write_text(out, process->pid);
-		write_text(out, snapshot->ppid > 0 ? arena_format(&snapshot->arena, "%d", snapshot->ppid)
-		                                   : NULL);
+		write_text(out, snapshot->ppid > 0
+		                        ? arena_format(&snapshot->arena, "%d", snapshot->ppid)
+		                        : NULL);
 		write_text(out, snapshot->program);
 		write_text(out, snapshot->command);
 	}
@@ -59,17 +60,20 @@ static void warn_about_core(struct process_facts *process)
 {
 	const struct snapshot *snapshot = process->snapshot;
 	if (snapshot->expected_size > snapshot->file_size) {
-		write_warning_start(
-		        process->out, "truncated",
-		        "%s is truncated: it has %" PRIu64 " of %" PRIu64 " bytes%s; check ulimit -c, "
-		        "the disk's free space and the size limits in coredump.conf",
-		        snapshot->source, snapshot->file_size, snapshot->expected_size,
-		        snapshot->tasks.count ? "" : ", and the list of threads was in the lost part");
+		write_warning_start(process->out, "truncated",
+		                    "%s is truncated: it has %" PRIu64 " of %" PRIu64
+		                    " bytes%s; check ulimit -c, "
+		                    "the disk's free space and the size limits in coredump.conf",
+		                    snapshot->source, snapshot->file_size, snapshot->expected_size,
+		                    snapshot->tasks.count
+		                            ? ""
+		                            : ", and the list of threads was in the lost part");
 		write_tag(process->out, "what", "core");
 		write_end(process->out);
 	}
 	if (snapshot->damage)
-		WRITE_WARNING(process->out, "damaged", "%s: %s", snapshot->source, snapshot->damage);
+		WRITE_WARNING(process->out, "damaged", "%s: %s", snapshot->source,
+		              snapshot->damage);
 }
 
 static int by_tid(const void *a, const void *b)
@@ -101,7 +105,8 @@ static void pass_on_facts(struct process_facts *process, struct map *written, st
 	for (const struct record *fact = process->snapshot->facts; fact; fact = fact->next) {
 		if (fact->type == RECORD_PROCESS && fact != own) {
 			is_other = true;
-			is_new = map_add_string(arena, written, or_else(fact->field[PROCESS_PID], "-"));
+			is_new = map_add_string(arena, written,
+			                        or_else(fact->field[PROCESS_PID], "-"));
 		}
 		bool is_about_waits = fact->type == RECORD_FD || fact->type == RECORD_OWNER;
 		bool is_about_other = fact->type == RECORD_PROCESS || fact->type == RECORD_THREAD ||
@@ -117,13 +122,14 @@ static void pass_on_facts(struct process_facts *process, struct map *written, st
 static void describe_process(struct writer *out, struct search *search, struct snapshot *snapshot,
                              struct map *written, struct arena *arena)
 {
-	struct process_facts process = { out, snapshot, space_open(snapshot, search), snapshot->arch };
+	struct process_facts process = { out, snapshot, space_open(snapshot, search),
+		                         snapshot->arch };
 	if (snapshot->pid)
 		process.pid = arena_format(&snapshot->arena, "%d", snapshot->pid);
 	for (struct record *fact = snapshot->facts; fact; fact = fact->next)
 		if (fact->type == RECORD_THREAD)
-			*map_slot_string(&snapshot->arena, &process.about_thread, fact->field[THREAD_TID]) =
-			        fact;
+			*map_slot_string(&snapshot->arena, &process.about_thread,
+			                 fact->field[THREAD_TID]) = fact;
 
 	describe_identity(&process);
 	warn_about_core(&process);

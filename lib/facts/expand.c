@@ -104,8 +104,10 @@ static void expand_stream(struct expander *expander, struct input *input)
 	while (reader_next(&in, &batch) && (is_stream |= has_known_record(&batch)))
 		expand_batch(expander, &batch);
 	if (!is_stream)
-		complain("%s: not a core dump, and not a stream of records; for a backtrace in text, "
-		         "use ap-import", operand_name(input->path));
+		complain("%s: not a core dump, and not a stream of records; for a backtrace in "
+		         "text, "
+		         "use ap-import",
+		         operand_name(input->path));
 	expander->failed |= in.failed || in.was_cut || !is_stream;
 }
 

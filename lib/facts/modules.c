@@ -20,6 +20,9 @@ void describe_modules(struct process_facts *process)
 		write_text(out, module->build_id);
 		write_text(out, symbols_of(module));
 		write_text(out, module->path);
+		if (module->binary && (image_section(module->binary->image, ".gopclntab") ||
+		                       image_section(module->binary->image, ".go.buildinfo")))
+			write_tag(out, "lang", "go");
 		write_end(out);
 	}
 }
@@ -31,13 +34,15 @@ static void warn_about_module(struct process_facts *process, const struct module
 	const char *remedy = is_program ? "give that build with -e, --sysroot or --debuginfod"
 	                                : "give that build with --sysroot or --debuginfod";
 	if (!module_has_code(module) && module->wrong_file)
-		WRITE_WARNING(process->out, "mismatch",
-		              "%s is not the build that ran, and is not used: its build id is %s, but "
-		              "the core's is %s; %s",
-		              module->wrong_file, or_else(module->wrong_id, "unknown"), id, remedy);
+		WRITE_WARNING(
+			process->out, "mismatch",
+			"%s is not the build that ran, and is not used: its build id is %s, but "
+			"the core's is %s; %s",
+			module->wrong_file, or_else(module->wrong_id, "unknown"), id, remedy);
 	else if (!module_has_code(module) && (module->is_on_a_stack || is_program))
-		WRITE_WARNING(process->out, "missing", "%s (build id %s) cannot be found or read; %s",
-		              module->path, id, remedy);
+		WRITE_WARNING(process->out, "missing",
+		              "%s (build id %s) cannot be found or read; %s", module->path, id,
+		              remedy);
 	if (module->binary && module->binary->missing)
 		WRITE_WARNING(process->out, "missing",
 		              "the debug information of %s needs %s, which cannot be found; put it "
@@ -50,6 +55,7 @@ void warn_about_modules(struct process_facts *process)
 	EACH (module, process->space->modules)
 		warn_about_module(process, *module);
 	if (!process->space->executable && process->snapshot->tasks.count)
-		WRITE_WARNING(process->out, "missing", "%s does not say where its program was loaded",
+		WRITE_WARNING(process->out, "missing",
+		              "%s does not say where its program was loaded",
 		              process->snapshot->source);
 }

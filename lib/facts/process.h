@@ -41,7 +41,7 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 
 void collect_words(struct process_facts *process);
 void describe_refs(struct process_facts *process, const struct thread_facts *thread);
-void describe_words(struct process_facts *process); // also the places
+void describe_words(struct process_facts *process);               // also the places
 void note_place(struct process_facts *process, uint64_t address); // for a symbol and a map record
 
 bool died_of_signal(const struct snapshot *snapshot);

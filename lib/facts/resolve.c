@@ -37,10 +37,11 @@ static struct binary *load_binary(struct resolver *resolver, struct writer *out,
 		return map_get_string(&search->binaries, id);
 	if (!id && !is_given && !search->sysroot)
 		return NULL;
-	struct image *image = is_given ? image_open(NULL, search->executable)
-	                               : image_open(search->sysroot, path);
+	struct image *image =
+		is_given ? image_open(NULL, search->executable) : image_open(search->sysroot, path);
 	if (image && id && !same(image->build_id, id)) {
-		WRITE_WARNING(out, "mismatch", "%s is not the build that ran, and is not used: its "
+		WRITE_WARNING(out, "mismatch",
+		              "%s is not the build that ran, and is not used: its "
 		              "build id is %s, but the stream's is %s",
 		              image->path, or_else(image->build_id, "unknown"), id);
 		image_close(image);
@@ -54,9 +55,11 @@ static struct binary *load_binary(struct resolver *resolver, struct writer *out,
 	return binary;
 }
 
-static void resolve_module(struct resolver *resolver, struct writer *out, const struct record *record)
+static void resolve_module(struct resolver *resolver, struct writer *out,
+                           const struct record *record)
 {
-	struct binary *binary = record->field[MODULE_PATH] ? load_binary(resolver, out, record) : NULL;
+	struct binary *binary =
+		record->field[MODULE_PATH] ? load_binary(resolver, out, record) : NULL;
 	const char *had = record->field[MODULE_SYMBOLS];
 	if (!binary || same(had, "dwarf") || same(had, binary_symbols(binary))) {
 		write_record(out, record);
@@ -71,10 +74,12 @@ static void resolve_module(struct resolver *resolver, struct writer *out, const 
 	if (!binary)
 		return;
 	struct known_module *module = NEW(resolver->arena, struct known_module);
-	const Elf64_Phdr *first = image_segment(binary->image ? binary->image : binary->debug, PT_LOAD);
+	const Elf64_Phdr *first =
+		image_segment(binary->image ? binary->image : binary->debug, PT_LOAD);
 	*module = (struct known_module){ binary, record_number(record, MODULE_START),
 		                         first ? first->p_vaddr & ~(uint64_t)(PAGE - 1) : 0 };
-	const char *key = module_key(resolver, record->field[MODULE_PID], base_name(record->field[MODULE_PATH]));
+	const char *key = module_key(resolver, record->field[MODULE_PID],
+	                             base_name(record->field[MODULE_PATH]));
 	*map_slot_string(resolver->arena, &resolver->modules, key) = module;
 }
 
@@ -85,9 +90,9 @@ static uint64_t address_in_file(const struct known_module *module, const struct 
 	if (parse_number(record_tag(frame, "offset"), &offset))
 		return module->base + offset;
 	if (parse_number(record_tag(frame, "delta"), &offset) && frame->field[FRAME_FUNCTION]) {
-		const struct elf_symbol *symbol =
-		        symtab_named(binary_symtab(module->binary), or_else(record_tag(frame, "symbol"),
-		                                                            frame->field[FRAME_FUNCTION]));
+		const struct elf_symbol *symbol = symtab_named(
+			binary_symtab(module->binary),
+			or_else(record_tag(frame, "symbol"), frame->field[FRAME_FUNCTION]));
 		return symbol ? symbol->address + offset : 0;
 	}
 	if (module->start && pc > module->start)
@@ -98,18 +103,20 @@ static uint64_t address_in_file(const struct known_module *module, const struct 
 static const struct site *site_of(struct resolver *resolver, const struct record *frame)
 {
 	const char *name = frame->field[FRAME_MODULE], *via = record_tag(frame, "via");
-	if (frame->field[FRAME_FILE] || !name || record_flag(frame, "inline") || record_tag(frame, "lang"))
+	if (frame->field[FRAME_FILE] || !name || record_flag(frame, "inline") ||
+	    record_tag(frame, "lang"))
 		return NULL;
 	const char *pid = map_get_string(&resolver->threads, frame->field[FRAME_TID]);
 	const struct known_module *module =
-	        map_get_string(&resolver->modules, module_key(resolver, pid, name));
+		map_get_string(&resolver->modules, module_key(resolver, pid, name));
 	uint64_t address = module ? address_in_file(module, frame) : 0;
 	if (!address)
 		return NULL;
 	bool is_exact = via ? same(via, "regs") || same(via, "signal")
 	                    : !record_number(frame, FRAME_DEPTH) && !record_flag(frame, "return");
 	const struct site *site = binary_site(module->binary, address - !is_exact);
-	bool adds = site->places[0].file || (site->places[0].function && !frame->field[FRAME_FUNCTION]);
+	bool adds =
+		site->places[0].file || (site->places[0].function && !frame->field[FRAME_FUNCTION]);
 	return adds ? site : NULL;
 }
 
@@ -123,7 +130,8 @@ static void resolve_frame(struct resolver *resolver, struct writer *out, const s
 		write_record(out, frame);
 		return;
 	}
-	size_t depth = record_number(frame, FRAME_DEPTH) + resolver->added, count = site ? site->count : 1;
+	size_t depth = record_number(frame, FRAME_DEPTH) + resolver->added,
+	       count = site ? site->count : 1;
 	for (size_t i = 0; i < count; i++) {
 		WRITE_TEXTS(out, RECORD_FRAME, resolver->tid);
 		write_count(out, depth + i);
@@ -146,9 +154,11 @@ static void remember(struct resolver *resolver, struct map *map, const char *key
 void resolve_record(struct resolver *resolver, struct writer *out, const struct record *record)
 {
 	if (record->type == RECORD_PROCESS)
-		remember(resolver, &resolver->programs, record->field[PROCESS_PID], record_tag(record, "exe"));
+		remember(resolver, &resolver->programs, record->field[PROCESS_PID],
+		         record_tag(record, "exe"));
 	if (record->type == RECORD_THREAD)
-		remember(resolver, &resolver->threads, record->field[THREAD_TID], record->field[THREAD_PID]);
+		remember(resolver, &resolver->threads, record->field[THREAD_TID],
+		         record->field[THREAD_PID]);
 	if (record->type == RECORD_MODULE)
 		resolve_module(resolver, out, record);
 	else if (record->type == RECORD_FRAME)

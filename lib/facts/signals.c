@@ -13,14 +13,21 @@ static const struct fatal_signal {
 	int number;
 	const char *name, *codes[9];
 } fatal_signals[] = {
-	{ SIGSEGV, "SIGSEGV", { "SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR",
-	                        "SEGV_ACCADI", "SEGV_ADIDERR", "SEGV_ADIPERR", "SEGV_MTEAERR",
-	                        "SEGV_MTESERR" } },
-	{ SIGBUS, "SIGBUS", { "BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO" } },
-	{ SIGFPE, "SIGFPE", { "FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF", "FPE_FLTUND",
-	                      "FPE_FLTRES", "FPE_FLTINV", "FPE_FLTSUB" } },
-	{ SIGILL, "SIGILL", { "ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC",
-	                      "ILL_PRVREG", "ILL_COPROC", "ILL_BADSTK" } },
+	{ SIGSEGV,
+	  "SIGSEGV",
+	  { "SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR", "SEGV_ACCADI",
+	    "SEGV_ADIDERR", "SEGV_ADIPERR", "SEGV_MTEAERR", "SEGV_MTESERR" } },
+	{ SIGBUS,
+	  "SIGBUS",
+	  { "BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO" } },
+	{ SIGFPE,
+	  "SIGFPE",
+	  { "FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF", "FPE_FLTUND", "FPE_FLTRES",
+	    "FPE_FLTINV", "FPE_FLTSUB" } },
+	{ SIGILL,
+	  "SIGILL",
+	  { "ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC", "ILL_PRVREG",
+	    "ILL_COPROC", "ILL_BADSTK" } },
 	{ SIGTRAP, "SIGTRAP", { "TRAP_BRKPT", "TRAP_TRACE", "TRAP_BRANCH", "TRAP_HWBKPT" } },
 	{ SIGSYS, "SIGSYS", { "SYS_SECCOMP", "SYS_USER_DISPATCH" } },
 	{ SIGABRT, "SIGABRT" },
@@ -102,7 +109,8 @@ static struct death fault_by_trap(struct process_facts *process, uint64_t contex
 	if (trap == PAGE_FAULT) {
 		bool is_mapped = snapshot_segment(process->snapshot, address) ||
 		                 snapshot_mapping(process->snapshot, address);
-		return (struct death){ SIGSEGV, is_mapped ? SEGV_ACCERR : SEGV_MAPERR, true, address };
+		return (struct death){ SIGSEGV, is_mapped ? SEGV_ACCERR : SEGV_MAPERR, true,
+			               address };
 	}
 	if (trap == PROTECTION)
 		return (struct death){ SIGSEGV, SI_KERNEL, true };
@@ -141,7 +149,8 @@ static void describe_fault(struct process_facts *process, const struct thread_fa
 	start_signal(process, thread->tid, &fault);
 	write_flag(process->out, "handled", true);
 	write_tag_count(process->out, "depth", depth);
-	write_tag_address(process->out, "sp", context_register(process, context, process->arch->sp));
+	write_tag_address(process->out, "sp",
+	                  context_register(process, context, process->arch->sp));
 	write_end(process->out);
 }
 
@@ -151,7 +160,8 @@ static uint64_t find_dead_context(struct process_facts *process, const struct th
 {
 	const struct arch *arch = process->arch;
 	uint64_t sp = thread->registers.value[arch->sp], pc = thread->registers.value[arch->pc];
-	for (uint64_t context = sp & ~(uint64_t)15; sp - context < FARTHEST_DEAD_FRAME; context -= 16)
+	for (uint64_t context = sp & ~(uint64_t)15; sp - context < FARTHEST_DEAD_FRAME;
+	     context -= 16)
 		if (context_register(process, context, arch->pc) == pc &&
 		    context_register(process, context, arch->sp) == sp)
 			return context;
@@ -183,11 +193,13 @@ static const char *abort_message(struct process_facts *process)
 	if (!pointer && program)
 		pointer = space_symbol(process->space, program->name, "__abort_msg");
 	if (pointer)
-		return snapshot_word(snapshot, pointer, &address) ? message_at(snapshot, address) : NULL;
+		return snapshot_word(snapshot, pointer, &address) ? message_at(snapshot, address)
+		                                                  : NULL;
 	const char *message = NULL;
 	EACH (segment, snapshot->segments)
-		for (uint64_t at = 0; !message && segment->held <= SMALL_MAPPING && at < segment->held &&
-		                      !snapshot_mapping(snapshot, segment->start);
+		for (uint64_t at = 0;
+		     !message && segment->held <= SMALL_MAPPING && at < segment->held &&
+		     !snapshot_mapping(snapshot, segment->start);
 		     at += PAGE)
 			message = message_at(snapshot, segment->start + at);
 	return message;
@@ -200,12 +212,14 @@ static bool describe_exception(struct process_facts *process, uint64_t header)
 	static const uint64_t gnu_class = 0x474e5543432b2b00; // "GNUCC++"
 	struct space *space = process->space;
 	uint64_t class, type, name, text;
-	if (header % 16 || !snapshot_word(process->snapshot, header, &class) || class != gnu_class ||
-	    !space_word(space, header - 80, &type) || !space_word(space, type + 8, &name))
+	if (header % 16 || !snapshot_word(process->snapshot, header, &class) ||
+	    class != gnu_class || !space_word(space, header - 80, &type) ||
+	    !space_word(space, type + 8, &name))
 		return false;
 	struct arena *arena = &process->snapshot->arena;
 	const char *mangled = or_else(space_string(space, name), "?");
-	const char *readable = readable_name(arena, arena_format(arena, "_ZTS%s", mangled + (*mangled == '*')));
+	const char *readable =
+		readable_name(arena, arena_format(arena, "_ZTS%s", mangled + (*mangled == '*')));
 	const char *after = strstr(readable, " for ");
 	write_tag(process->out, "exception", after ? after + 5 : mangled);
 	// The standard exceptions with a message keep it in a counted string, after their vtable.
@@ -227,9 +241,11 @@ static void look_for_exception(struct process_facts *process, const struct threa
 	for (int reg = 0; reg < process->arch->registers; reg++)
 		if (describe_exception(process, thread->registers.value[reg]))
 			return;
-	for (size_t i = 0; at < end && i < MOST_WORDS && snapshot_word(process->snapshot, at, &word);
+	for (size_t i = 0;
+	     at < end && i < MOST_WORDS && snapshot_word(process->snapshot, at, &word);
 	     at += 8, i++)
-		if (describe_exception(process, word) || describe_exception(process, word - HEADER_SIZE))
+		if (describe_exception(process, word) ||
+		    describe_exception(process, word - HEADER_SIZE))
 			return;
 }
 
@@ -239,12 +255,14 @@ void describe_signals(struct process_facts *process, const struct thread_facts *
 	const struct stack *stack = thread->stack;
 	for (size_t i = stack->frames.count; i-- > 0;)
 		if (stack->frames.at[i].is_trampoline)
-			describe_fault(process, thread, stack->frames.at[i].sp, thread->depth[i + 1]);
+			describe_fault(process, thread, stack->frames.at[i].sp,
+			               thread->depth[i + 1]);
 	if (!thread->is_crashed)
 		return;
 
 	const struct death *death = &process->snapshot->death;
-	uint64_t context = death->code <= 0 && !thread->in_call ? find_dead_context(process, thread) : 0;
+	uint64_t context =
+		death->code <= 0 && !thread->in_call ? find_dead_context(process, thread) : 0;
 	if (context)
 		describe_fault(process, thread, context, 0);
 	start_signal(process, thread->tid, death);

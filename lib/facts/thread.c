@@ -22,10 +22,12 @@ static size_t describe_frame(struct process_facts *process, const char *tid,
 	struct writer *out = process->out;
 	uint64_t address = frame_address(frame);
 	struct module *module = space_module(process->space, address);
-	const struct site *site =
-	        module && module->binary ? binary_site(module->binary, address - module->bias) : NULL;
+	const struct site *site = module && module->binary
+	                                  ? binary_site(module->binary, address - module->bias)
+	                                  : NULL;
 	bool is_jit = !module && space_is_code(process->space, address);
-	const struct jit_function *jit = is_jit ? space_jit_function(process->space, address) : NULL;
+	const struct jit_function *jit =
+		is_jit ? space_jit_function(process->space, address) : NULL;
 	struct place unnamed = { jit ? jit->name : NULL };
 	size_t count = site ? site->count : 1;
 	for (size_t i = 0; i < count; i++) {
@@ -55,17 +57,18 @@ static void describe_thread_itself(struct process_facts *process, const struct t
 	const struct task *task = thread->task;
 	// A core that is not ours names only the main thread.
 	const char *name = task->tid == snapshot->pid ? snapshot->program : NULL;
-	WRITE_TEXTS(out, RECORD_THREAD, thread->tid, process->pid, own ? own->field[THREAD_NAME] : name);
+	WRITE_TEXTS(out, RECORD_THREAD, thread->tid, process->pid,
+	            own ? own->field[THREAD_NAME] : name);
 	struct descriptor descriptor;
 	if (!own && descriptor_read(snapshot, task->thread_pointer, &descriptor) &&
 	    descriptor.tid != task->tid)
 		write_tag_count(out, "nstid", (uint64_t)descriptor.tid);
 	write_tags_of(out, own, (const char *const[]){ "unread", "stop", NULL });
 	write_tag(out, "stop", thread->stack->stop);
-	write_flag(out, "busywait", !thread->in_call && process->arch->is_busy_wait &&
-	                                    process->arch->is_busy_wait(
-	                                            &process->space->code,
-	                                            thread->registers.value[process->arch->pc]));
+	write_flag(out, "busywait",
+	           !thread->in_call && process->arch->is_busy_wait &&
+	                   process->arch->is_busy_wait(&process->space->code,
+	                                               thread->registers.value[process->arch->pc]));
 	write_end(out);
 }
 
@@ -84,8 +87,9 @@ static void describe_call(struct process_facts *process, const struct thread_fac
 			write_address(out, thread->call.argument[i]);
 	if (same(name, "restart_syscall") && arch->syscall_before)
 		write_tag(out, "resumes",
-		          syscall_name(arch, arch->syscall_before(&process->space->code,
-		                                                  thread->registers.value[arch->pc])));
+		          syscall_name(arch,
+		                       arch->syscall_before(&process->space->code,
+		                                            thread->registers.value[arch->pc])));
 	write_end(out);
 }
 
@@ -119,7 +123,8 @@ struct thread_facts thread_facts_for(struct process_facts *process, const struct
 	struct thread_facts thread = { task, .registers = task_registers(arch, task) };
 	thread.in_call = thread.registers.known & BIT(arch->pc) &&
 	                 arch->in_syscall(task->slot, &process->space->code, &thread.call);
-	thread.is_crashed = task == process->snapshot->tasks.at && died_of_signal(process->snapshot);
+	thread.is_crashed =
+		task == process->snapshot->tasks.at && died_of_signal(process->snapshot);
 	return thread;
 }
 
@@ -132,11 +137,13 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 
 	const struct record *own = map_get_string(&process->about_thread, thread.tid);
 	describe_thread_itself(process, &thread, own);
-	CLEANUP(free_pointer) size_t *depths = resize(NULL, (stack->frames.count + 1) * sizeof *depths);
+	CLEANUP(free_pointer)
+	size_t *depths = resize(NULL, (stack->frames.count + 1) * sizeof *depths);
 	thread.depth = depths;
 	depths[0] = 0;
 	for (size_t i = 0; i < stack->frames.count; i++)
-		depths[i + 1] = describe_frame(process, thread.tid, &stack->frames.at[i], depths[i]);
+		depths[i + 1] =
+			describe_frame(process, thread.tid, &stack->frames.at[i], depths[i]);
 	for (own = own ? own->next : NULL; own && own->type == RECORD_KFRAME; own = own->next)
 		write_record(process->out, own);
 	if (thread.in_call)
@@ -145,8 +152,9 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 	describe_signals(process, &thread);
 	describe_refs(process, &thread);
 	if (same(stack->stop, "alloca"))
-		WRITE_WARNING(process->out, "ambiguous",
-		              "the stack of thread %s ends early: a function that uses alloca hides its "
-		              "frame, and the thread was not stopped to read its frame pointer",
-		              thread.tid);
+		WRITE_WARNING(
+			process->out, "ambiguous",
+			"the stack of thread %s ends early: a function that uses alloca hides its "
+			"frame, and the thread was not stopped to read its frame pointer",
+			thread.tid);
 }

@@ -124,7 +124,9 @@ static void scan_stack(struct ref_scan *scan, bool wants_locks)
 		if (!wants_locks && !scan->wants_condvar)
 			return;
 		uint64_t start = stack->frames.at[i].sp, end = stack->frames.at[i + 1].sp;
-		size_t size = stack->frames.at[i].is_trampoline || end < start ? 0 : MIN(end - start, left);
+		size_t size = stack->frames.at[i].is_trampoline || end < start
+		                      ? 0
+		                      : MIN(end - start, left);
 		size_t count = snapshot_read(scan->process->snapshot, start, words, size) / 8;
 		left -= size;
 		for (size_t at = 0; at < count; at++) {
@@ -179,12 +181,13 @@ static void describe_symbol(struct process_facts *process, uint64_t address)
 	if (!module || !module->binary)
 		return;
 	const struct elf_symbol *symbol =
-	        symtab_variable(binary_symtab(module->binary), address - module->bias);
+		symtab_variable(binary_symtab(module->binary), address - module->bias);
 	if (!symbol || !is_undescribed(process, RECORD_SYMBOL, symbol->address + module->bias))
 		return;
 	// A static variable inside a function is called name.N.
 	struct arena *arena = &process->snapshot->arena;
-	char *name = arena_string(arena, readable_name(arena, symbol->name)), *dot = strrchr(name, '.');
+	char *name = arena_string(arena, readable_name(arena, symbol->name)),
+	     *dot = strrchr(name, '.');
 	if (dot && dot > name && parse_number(dot + 1, &(uint64_t){ 0 }))
 		*dot = '\0';
 	WRITE_TEXTS(process->out, RECORD_SYMBOL, process->pid);
@@ -200,7 +203,8 @@ static void describe_mapping(struct process_facts *process, uint64_t address)
 	const struct segment *segment = snapshot_segment(process->snapshot, address);
 	if (!listed && !segment)
 		return;
-	struct mapping mapping = listed ? *listed : (struct mapping){ segment->start, segment->end };
+	struct mapping mapping =
+		listed ? *listed : (struct mapping){ segment->start, segment->end };
 	if (!is_undescribed(process, RECORD_MAP, mapping.start))
 		return;
 	char perms[] = "---";

@@ -57,8 +57,10 @@ static bool check_version(const char *line, struct why *why)
 		return true;
 	uint64_t version = strtoull(strchr(line, '\t') + 1, NULL, 10);
 	if (version > STREAM_VERSION)
-		return fail(why, "this is version %" PRIu64 " of the format, and %s reads up to "
-		                 "version %d; upgrade autopsy", version, tool_name, STREAM_VERSION);
+		return fail(why,
+		            "this is version %" PRIu64 " of the format, and %s reads up to "
+		            "version %d; upgrade autopsy",
+		            version, tool_name, STREAM_VERSION);
 	return version > 0 || fail(why, "VERSION must be a number from 1 up");
 }
 
@@ -90,7 +92,8 @@ static bool open_next_file(struct reader *in)
 {
 	for (struct why why; *in->files;) {
 		if (lines_open(&in->lines, *in->files++, &why)) {
-			fcntl(in->lines.fd, F_SETPIPE_SZ, PIPE_SIZE); // fewer switches between stages
+			fcntl(in->lines.fd, F_SETPIPE_SZ,
+			      PIPE_SIZE); // fewer switches between stages
 			return true;
 		}
 		complain("%s", why.text);

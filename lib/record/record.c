@@ -17,8 +17,9 @@ static const struct layout {
 } layouts[RECORD_TYPES] = {
 #define COLUMN(name, label, kind) { label, kind },
 #define NO_COLUMNS(name)
-#define RECORD(name, type, list)                                                             \
-	[RECORD_##name] = { type, sizeof(type) - 1,                                          \
+#define RECORD(name, type, list)                                                                  \
+	[RECORD_##name] = { type,                                                                 \
+		            sizeof(type) - 1,                                                     \
 		            sizeof((struct column[]){ { 0 }, list }) / sizeof(struct column) - 1, \
 		            { list } },
 #include "records.def"
@@ -53,8 +54,9 @@ static bool read_type(const char *line, enum record_type *type, const char **res
 	if (isalpha((unsigned char)*line) && (*end == '\t' || !*end))
 		return true;
 	if (*type != RECORD_UNKNOWN && *end == ' ')
-		return fail(why, "the fields of this %s record are separated by spaces, not tabs; "
-		                 "did an editor or a mail program turn the tabs into spaces?",
+		return fail(why,
+		            "the fields of this %s record are separated by spaces, not tabs; "
+		            "did an editor or a mail program turn the tabs into spaces?",
 		            layouts[*type].name);
 	if (*type != RECORD_UNKNOWN && strchr(",;|", *end))
 		return fail(why, "the fields of this %s record are separated by '%c', not tabs",
@@ -124,11 +126,13 @@ static bool check_field(const struct layout *layout, size_t index, const char *f
 {
 	if (index >= layout->columns)
 		return (field && *field != '=' && strchr(field, '=')) ||
-		       fail(why, "a %s record has %zu columns and then key=value tags, not \"%.40s\"",
+		       fail(why,
+		            "a %s record has %zu columns and then key=value tags, not \"%.40s\"",
 		            layout->name, layout->columns, or_else(field, "-"));
 	const char *fault = column_fault(layout->column[index].kind, field);
-	return !fault || fail(why, "%s of a %s record must be %s, not \"%.40s\"",
-	                      layout->column[index].label, layout->name, fault, or_else(field, "-"));
+	return !fault ||
+	       fail(why, "%s of a %s record must be %s, not \"%.40s\"", layout->column[index].label,
+	            layout->name, fault, or_else(field, "-"));
 }
 
 // Splits a copy of the line's fields, each of which begins with its tab.
@@ -141,7 +145,8 @@ static bool split(char *rest, size_t length, const struct layout *layout, const 
 		rest = strchrnul(field, '\t');
 		*rest = '\0';
 		if (rest == field)
-			return fail(why, "field %zu is empty; write - for a value that is not given",
+			return fail(why,
+			            "field %zu is empty; write - for a value that is not given",
 			            *count + 2);
 		if (*count == MOST_FIELDS)
 			return fail(why, "more than the limit of %d fields", MOST_FIELDS);
@@ -181,17 +186,25 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 	return record;
 }
 
-const char *record_tag(const struct record *record, const char *key)
+size_t record_tag_index(const struct record *record, const char *key)
 {
-	for (size_t i = record ? layouts[record->type].columns : 0; record && i < record->fields;
-	     i++) {
+	for (size_t i = layouts[record->type].columns; i < record->fields; i++) {
 		const char *tag = record->field[i], *wanted = key;
 		for (; *wanted && *tag == *wanted; wanted++)
 			tag++;
 		if (!*wanted && *tag == '=')
-			return tag[1] && !same(tag + 1, "-") ? tag + 1 : NULL;
+			return i;
 	}
-	return NULL;
+	return record->fields;
+}
+
+const char *record_tag(const struct record *record, const char *key)
+{
+	size_t index = record ? record_tag_index(record, key) : 0;
+	if (!record || index == record->fields)
+		return NULL;
+	const char *value = record->field[index] + strlen(key) + 1;
+	return value[0] && (value[0] != '-' || value[1]) ? value : NULL;
 }
 
 uint64_t record_tag_number(const struct record *record, const char *key, uint64_t fallback)

@@ -46,7 +46,8 @@ const char *record_tag(const struct record *record, const char *key); // NULL if
 uint64_t record_tag_number(const struct record *record, const char *key, uint64_t fallback);
 bool record_flag(const struct record *record, const char *key); // key=1
 
-uint64_t record_number(const struct record *record, size_t column); // 0 for "-"
+size_t record_tag_index(const struct record *record, const char *key); // or the number of fields
+uint64_t record_number(const struct record *record, size_t column);    // 0 for "-"
 
 // Whether the record carries by=tool.
 bool record_is_by(const struct record *record, const char *tool);

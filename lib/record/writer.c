@@ -202,15 +202,23 @@ static bool has_key(const char *tag_text, const char *const *keys)
 	return false;
 }
 
-void write_tags_of(struct writer *out, const struct record *record, const char *const *except)
+void write_some_tags_of(struct writer *out, const struct record *record, size_t first, size_t end,
+                        const char *const *except)
 {
 	end_columns(out);
-	const char *at = record ? raw_field(record, record_columns(record->type)) : "";
-	for (const char *end; *at; at = end) {
-		end = strchrnul(at + 1, '\t');
+	first = MAX(first, record_columns(record->type));
+	const char *at = raw_field(record, first);
+	for (const char *next; first < end && *at; first++, at = next) {
+		next = strchrnul(at + 1, '\t');
 		if (!has_key(at + 1, except))
-			text_add(&out->text, at, (size_t)(end - at));
+			text_add(&out->text, at, (size_t)(next - at));
 	}
+}
+
+void write_tags_of(struct writer *out, const struct record *record, const char *const *except)
+{
+	if (record)
+		write_some_tags_of(out, record, 0, record->fields, except);
 }
 
 void write_warning_start(struct writer *out, const char *code, const char *format, ...)

@@ -29,7 +29,7 @@ void write_flag(struct writer *out, const char *key, bool is_set);           // 
 void write_end(struct writer *out);
 
 // write_start, and the first columns as text.
-#define WRITE_TEXTS(out, type, ...)                               \
+#define WRITE_TEXTS(out, type, ...)                             \
 	write_texts(out, type, (const char *[]){ __VA_ARGS__ }, \
 	            sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(const char *))
 void write_texts(struct writer *out, enum record_type type, const char *const *texts, size_t count);
@@ -40,9 +40,12 @@ void write_record(struct writer *out, const struct record *record);
 // For rewriting a record: copy columns first to last, or all tags but those with the listed keys.
 void write_columns_of(struct writer *out, const struct record *record, size_t first, size_t last);
 void write_tags_of(struct writer *out, const struct record *record, const char *const *except);
+void write_some_tags_of(struct writer *out, const struct record *record, size_t first, size_t end,
+                        const char *const *except); // by their index among the fields
 
 // A warning record by this tool, which also goes to standard error. The caller adds any tags.
-PRINTF(3, 4) void write_warning_start(struct writer *out, const char *code, const char *format, ...);
+PRINTF(3, 4)
+void write_warning_start(struct writer *out, const char *code, const char *format, ...);
 #define WRITE_WARNING(out, ...) (write_warning_start(out, __VA_ARGS__), write_end(out))
 
 void writer_flush(struct writer *out);

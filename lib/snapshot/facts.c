@@ -41,9 +41,11 @@ void snapshot_apply_facts(struct snapshot *snapshot)
 		if (fact->type == RECORD_MAP)
 			*PUSH(&snapshot->arena, snapshot->mappings) = read_mapping(fact);
 		if (fact->type == RECORD_THREAD && record_tag(fact, "unread"))
-			*map_slot_number(&snapshot->arena, &threads, record_number(fact, THREAD_TID)) = fact;
+			*map_slot_number(&snapshot->arena, &threads,
+			                 record_number(fact, THREAD_TID)) = fact;
 	}
 	SORT(snapshot->mappings, by_first_member);
 	EACH (task, snapshot->tasks)
-		task->unknown = record_tag_number(map_get_number(&threads, (uint64_t)task->tid), "unread", 0);
+		task->unknown = record_tag_number(map_get_number(&threads, (uint64_t)task->tid),
+		                                  "unread", 0);
 }

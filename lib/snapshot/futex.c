@@ -15,7 +15,8 @@ enum futex_use futex_use_of(const struct arch *arch, const struct system_call *c
 		return FUTEX_UNUSED;
 	if (command == FUTEX_LOCK_PI || command == LOCK_PI2)
 		return FUTEX_AS_LOCK;
-	if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET && command != FUTEX_WAIT_REQUEUE_PI)
+	if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET &&
+	    command != FUTEX_WAIT_REQUEUE_PI)
 		return FUTEX_UNUSED;
 	return (uint32_t)call->argument[2] ? FUTEX_AS_LOCK : FUTEX_AS_EVENT;
 }

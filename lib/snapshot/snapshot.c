@@ -30,7 +30,8 @@ static size_t read_directly(int fd, uint64_t offset, uint8_t *bytes, size_t size
 {
 	size_t done = 0;
 	for (ssize_t got = 1; got > 0 && done < size; done += (size_t)MAX(got, 0))
-		got = TEMP_FAILURE_RETRY(pread(fd, bytes + done, size - done, (off_t)(offset + done)));
+		got = TEMP_FAILURE_RETRY(
+			pread(fd, bytes + done, size - done, (off_t)(offset + done)));
 	return done;
 }
 
@@ -91,7 +92,8 @@ size_t snapshot_read(struct snapshot *snapshot, uint64_t address, void *bytes, s
 		if (segment->bytes)
 			memcpy(into, segment->bytes + within, part);
 		else
-			part = snapshot_read_file(snapshot, segment->file_offset + within, into, part);
+			part = snapshot_read_file(snapshot, segment->file_offset + within, into,
+			                          part);
 		if (!part)
 			break;
 		done += part;

@@ -33,9 +33,9 @@ static void add_headless(struct space *space, struct module *module, const struc
 	const struct mapping *end = snapshot->mappings.at + snapshot->mappings.count;
 	for (const struct mapping *at = first; at < end && same(at->path, first->path); at++) {
 		const struct segment *segment = snapshot_segment(snapshot, at->start);
-		*PUSH(&snapshot->arena, space->ranges) = (struct module_range){
-			at->start, at->end, module, !segment || segment->flags & PF_X
-		};
+		*PUSH(&snapshot->arena, space->ranges) =
+			(struct module_range){ at->start, at->end, module,
+			                       !segment || segment->flags & PF_X };
 		module->end = at->end;
 	}
 	module_add(space, module);
@@ -61,7 +61,8 @@ static struct module *add_mapped(struct space *space, const struct mapping *firs
 void discover_by_mappings(struct space *space)
 {
 	struct snapshot *snapshot = space->snapshot;
-	const struct mapping *program = snapshot_mapping(snapshot, snapshot_auxv(snapshot, AT_PHDR));
+	const struct mapping *program =
+		snapshot_mapping(snapshot, snapshot_auxv(snapshot, AT_PHDR));
 	struct map by_path = { 0 }; // lld maps the start of a small file once for each segment
 	EACH (mapping, snapshot->mappings) {
 		if (mapping->offset || !starts_with(mapping->path, "/"))
@@ -69,7 +70,8 @@ void discover_by_mappings(struct space *space)
 		void **previous = map_slot_string(&snapshot->arena, &by_path, mapping->path);
 		if (*previous && mapping->start < ((struct module *)*previous)->end)
 			continue;
-		bool is_program = !space->executable && program && same(mapping->path, program->path);
+		bool is_program =
+			!space->executable && program && same(mapping->path, program->path);
 		*previous = add_mapped(space, mapping, is_program);
 	}
 }
@@ -77,7 +79,8 @@ void discover_by_mappings(struct space *space)
 void discover_vdso(struct space *space)
 {
 	struct snapshot *snapshot = space->snapshot;
-	struct module *module = module_at(space, snapshot_auxv(snapshot, AT_SYSINFO_EHDR), "[vdso]");
+	struct module *module =
+		module_at(space, snapshot_auxv(snapshot, AT_SYSINFO_EHDR), "[vdso]");
 	const struct segment *segment = snapshot_segment(snapshot, module->start);
 	if (!segment || !module->segments.count)
 		return;
@@ -91,6 +94,7 @@ void discover_vdso(struct space *space)
 		                            module->build_id, module->path);
 	}
 	if (module->build_id)
-		*map_slot_string(&search->arena, &search->binaries, module->build_id) = module->binary;
+		*map_slot_string(&search->arena, &search->binaries, module->build_id) =
+			module->binary;
 	module_add(space, module);
 }

@@ -32,7 +32,8 @@ static void add_program(struct space *space)
 	uint64_t headers = snapshot_auxv(snapshot, AT_PHDR);
 	if (!headers)
 		return;
-	struct module *module = module_at(space, headers & ~(uint64_t)(PAGE - 1), program_path(space));
+	struct module *module =
+		module_at(space, headers & ~(uint64_t)(PAGE - 1), program_path(space));
 	space->executable = module;
 	module_find_file(space, module);
 	module_learn_segments(space, module);
@@ -45,10 +46,11 @@ static uint64_t first_link(struct space *space)
 	const struct module *program = space->executable;
 	uint64_t entry[2], first = 0;
 	EACH (segment, program->segments)
-		for (uint64_t at = 0; segment->p_type == PT_DYNAMIC && at < MIN(segment->p_memsz, PAGE);
+		for (uint64_t at = 0;
+		     segment->p_type == PT_DYNAMIC && at < MIN(segment->p_memsz, PAGE);
 		     at += sizeof entry)
-			if (snapshot_read(space->snapshot, program->bias + segment->p_vaddr + at, entry,
-			                  sizeof entry) == sizeof entry &&
+			if (snapshot_read(space->snapshot, program->bias + segment->p_vaddr + at,
+			                  entry, sizeof entry) == sizeof entry &&
 			    entry[0] == DT_DEBUG)
 				snapshot_word(space->snapshot, entry[1] + R_MAP_OFFSET, &first);
 	return first;
@@ -91,8 +93,9 @@ void discover_by_link_map(struct space *space)
 	add_program(space);
 	struct link link = { .next = space->executable ? first_link(space) : 0 };
 	struct map seen = { 0 };
-	for (size_t i = 0; i < MOST_MODULES && map_add_number(&space->snapshot->arena, &seen, link.next) &&
-	                   snapshot_read(space->snapshot, link.next, &link, sizeof link) == sizeof link;
+	for (size_t i = 0;
+	     i < MOST_MODULES && map_add_number(&space->snapshot->arena, &seen, link.next) &&
+	     snapshot_read(space->snapshot, link.next, &link, sizeof link) == sizeof link;
 	     i++)
 		add_library(space, &link);
 }

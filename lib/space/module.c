@@ -23,9 +23,11 @@ static void read_build_id(struct snapshot *snapshot, struct module *module)
 		if (segment->p_type != PT_NOTE || module->build_id)
 			continue;
 		uint8_t notes[PAGE];
-		size_t size = snapshot_read(snapshot, module->start - module_base(module) + segment->p_vaddr,
+		size_t size = snapshot_read(snapshot,
+		                            module->start - module_base(module) + segment->p_vaddr,
 		                            notes, MIN(segment->p_filesz, sizeof notes));
-		module->build_id = build_id_in_notes(&snapshot->arena, notes, size, segment->p_align);
+		module->build_id =
+			build_id_in_notes(&snapshot->arena, notes, size, segment->p_align);
 	}
 }
 
@@ -60,11 +62,10 @@ static bool is_same_build(const struct space *space, const struct module *module
 		return false;
 	if (module->build_id)
 		return same(module->build_id, image->build_id);
-	return !module->segments.count ||
-	       (module->segments.count == image->segments.count &&
-	        module->entry_point == image->header.e_entry &&
-	        memcmp(module->segments.at, image->segments.at,
-	               image->segments.count * sizeof(Elf64_Phdr)) == 0);
+	return !module->segments.count || (module->segments.count == image->segments.count &&
+	                                   module->entry_point == image->header.e_entry &&
+	                                   memcmp(module->segments.at, image->segments.at,
+	                                          image->segments.count * sizeof(Elf64_Phdr)) == 0);
 }
 
 static struct image *keep_if_same_build(struct space *space, struct module *module,
@@ -103,7 +104,8 @@ static struct image *open_beside_core(struct space *space, const struct module *
 	if (!space->snapshot->core_path || !module->build_id)
 		return NULL;
 	const char *directory = dirname(arena_string(arena, space->snapshot->core_path));
-	struct image *image = image_open(NULL, arena_format(arena, "%s/%s", directory, module->name));
+	struct image *image =
+		image_open(NULL, arena_format(arena, "%s/%s", directory, module->name));
 	if (image && same(image->build_id, module->build_id))
 		return image;
 	image_close(image);
@@ -119,7 +121,8 @@ static struct image *open_file(struct space *space, struct module *module)
 	// Without a build id to check, what the capture kept is safer than what is on the disk.
 	struct image *image = module->build_id ? NULL : open_kept(space->snapshot, module->path);
 	if (!image)
-		image = keep_if_same_build(space, module, image_open(search->sysroot, module->path));
+		image = keep_if_same_build(space, module,
+		                           image_open(search->sysroot, module->path));
 	if (!image)
 		image = keep_if_same_build(space, module, open_kept(space->snapshot, module->path));
 	if (!image)
@@ -139,7 +142,8 @@ void module_find_file(struct space *space, struct module *module)
 	if (image || !(module == space->executable && search->executable))
 		module->binary = binary_new(search, image, module->build_id, module->path);
 	if (image && module->build_id)
-		*map_slot_string(&search->arena, &search->binaries, module->build_id) = module->binary;
+		*map_slot_string(&search->arena, &search->binaries, module->build_id) =
+			module->binary;
 }
 
 void module_learn_segments(struct space *space, struct module *module)
@@ -161,7 +165,7 @@ void module_add(struct space *space, struct module *module)
 			continue;
 		uint64_t start = module->bias + segment->p_vaddr, end = start + segment->p_memsz;
 		*PUSH(arena, space->ranges) =
-		        (struct module_range){ start, end, module, segment->p_flags & PF_X };
+			(struct module_range){ start, end, module, segment->p_flags & PF_X };
 		module->end = MAX(module->end, roundup(end, PAGE));
 	}
 	*PUSH(arena, space->modules) = module;

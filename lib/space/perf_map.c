@@ -11,8 +11,9 @@ static bool open_kept(struct snapshot *snapshot, struct lines *lines)
 		if (!glob_match("/tmp/perf-*.map", file->path))
 			continue;
 		CLEANUP(free_pointer) void *read = file->bytes ? NULL : resize(NULL, file->size);
-		size_t size = read ? snapshot_read_file(snapshot, file->file_offset, read, file->size)
-		                   : file->size;
+		size_t size =
+			read ? snapshot_read_file(snapshot, file->file_offset, read, file->size)
+			     : file->size;
 		lines_over(lines, file->path, read ? read : file->bytes, size, -1);
 		return true;
 	}

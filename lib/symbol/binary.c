@@ -20,7 +20,10 @@ struct binary *binary_new(struct search *search, struct image *image, const char
 	}
 	struct binary *binary = NEW(&search->arena, struct binary);
 	*binary = (struct binary){
-		.image = image, .debug = debug, .search = search, .arena = &search->arena,
+		.image = image,
+		.debug = debug,
+		.search = search,
+		.arena = &search->arena,
 	};
 	return binary;
 }
@@ -146,7 +149,8 @@ const struct site *binary_site(struct binary *binary, uint64_t address)
 		return *slot;
 	struct place places[MOST_INLINED];
 	places[0] = (struct place){ 0 };
-	size_t count = dwarf_of(binary) ? scopes_at(binary->arena, &binary->scopes, address, places) : 0;
+	size_t count =
+		dwarf_of(binary) ? scopes_at(binary->arena, &binary->scopes, address, places) : 0;
 	count = MAX(count, 1);
 	binary->missing = or_else(binary->missing, binary->scopes.missing_split);
 
@@ -156,7 +160,7 @@ const struct site *binary_site(struct binary *binary, uint64_t address)
 	for (site->count = 0; site->count < count; site->count++) {
 		site->places[site->count] = places[site->count];
 		site->places[site->count].function =
-		        readable_name(binary->arena, places[site->count].function);
+			readable_name(binary->arena, places[site->count].function);
 	}
 	return *slot = site;
 }

@@ -15,9 +15,9 @@ struct site {
 };
 
 struct binary {
-	struct image *image;    // NULL if only a debug file was found
-	struct image *debug;    // NULL if there is no separate one
-	const char *missing;    // a file that the debug information needs and that was not found
+	struct image *image;     // NULL if only a debug file was found
+	struct image *debug;     // NULL if there is no separate one
+	const char *missing;     // a file that the debug information needs and that was not found
 	struct map unwind_rules; // the unwinder's cache
 
 	struct search *search;

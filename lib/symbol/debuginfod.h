@@ -1,4 +1,5 @@
-// elfutils' debuginfod client. It is loaded only on request: it is slow to start and uses the network.
+// elfutils' debuginfod client. It is loaded only on request: it is slow to start and uses the
+// network.
 #pragma once
 
 #include "base/why.h"

@@ -31,7 +31,8 @@ static bool use_sorted_table(struct frame_table *table, const struct image *imag
 
 // Static programs often have no such table. Compilers give a function's start as 32 bits from
 // the place where it is stored.
-static void collect_starts(struct arena *arena, struct frame_table *table, const struct image *image)
+static void collect_starts(struct arena *arena, struct frame_table *table,
+                           const struct image *image)
 {
 	Elf_Data *data = image_section_data(image, ".eh_frame");
 	if (!data)
@@ -41,8 +42,9 @@ static void collect_starts(struct arena *arena, struct frame_table *table, const
 	for (Dwarf_Off at = 0; !dwarf_next_cfi(image->header.e_ident, data, true, at, &at, &entry);)
 		if (!dwarf_cfi_cie_p(&entry) && entry.fde.end - entry.fde.start >= 4)
 			*PUSH(arena, table->starts) =
-			        address + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf +
-			                             signed_at(entry.fde.start));
+				address +
+				(uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf +
+			                   signed_at(entry.fde.start));
 	SORT(table->starts, by_first_member);
 }
 
@@ -63,8 +65,8 @@ uint64_t frame_table_entry(const struct frame_table *table, uint64_t address)
 	uint64_t entry = start ? *start : 0;
 	for (size_t low = 0, high = table->sorted_count; low < high;) {
 		size_t middle = low + (high - low) / 2;
-		uint64_t row =
-		        table->sorted_base + (uint64_t)signed_at(table->sorted + middle * SORTED_ROW);
+		uint64_t row = table->sorted_base +
+		               (uint64_t)signed_at(table->sorted + middle * SORTED_ROW);
 		if (row <= address) {
 			entry = row;
 			low = middle + 1;

@@ -92,9 +92,10 @@ static const char *find_build_id(struct image *image)
 	const char *id = NULL;
 	EACH (segment, image->segments)
 		if (!id && segment->p_type == PT_NOTE && segment->p_offset < image->size)
-			id = build_id_in_notes(&image->arena, image->bytes + segment->p_offset,
-			                       MIN(segment->p_filesz, image->size - segment->p_offset),
-			                       segment->p_align);
+			id = build_id_in_notes(
+				&image->arena, image->bytes + segment->p_offset,
+				MIN(segment->p_filesz, image->size - segment->p_offset),
+				segment->p_align);
 	return id;
 }
 
@@ -186,7 +187,8 @@ const uint8_t *image_at(const struct image *image, uint64_t address, size_t *siz
 {
 	EACH (segment, image->segments) {
 		uint64_t within = address - segment->p_vaddr, offset = segment->p_offset + within;
-		if (segment->p_type == PT_LOAD && within < segment->p_filesz && offset < image->size) {
+		if (segment->p_type == PT_LOAD && within < segment->p_filesz &&
+		    offset < image->size) {
 			*size = MIN(segment->p_filesz - within, image->size - offset);
 			return image->bytes + offset;
 		}

@@ -27,7 +27,7 @@ int open_regular(const char *root, const char *path);
 
 // These return NULL for anything but 64-bit little-endian ELF.
 struct image *image_open(const char *root, const char *path);
-struct image *image_from_fd(int fd, const char *path);                 // takes the descriptor
+struct image *image_from_fd(int fd, const char *path);                // takes the descriptor
 struct image *image_over(const char *path, void *bytes, size_t size); // takes bytes from malloc
 void image_close(struct image *image);
 

@@ -15,9 +15,9 @@ enum { COMPRESS_ZSTD = 2, LARGEST_RATIO = 1100, LARGEST_MINI = 512 << 20, HUGE_P
 
 // The largest comes first: it gets a thread to itself.
 static const char *const wanted[] = {
-	".debug_info",   ".debug_abbrev",      ".debug_line",  ".debug_line_str",
-	".debug_str",    ".debug_str_offsets", ".debug_addr",  ".debug_ranges",
-	".debug_rnglists", ".debug_frame",     ".gnu_debugaltlink",
+	".debug_info",     ".debug_abbrev",      ".debug_line",       ".debug_line_str",
+	".debug_str",      ".debug_str_offsets", ".debug_addr",       ".debug_ranges",
+	".debug_rnglists", ".debug_frame",       ".gnu_debugaltlink",
 };
 
 struct part {
@@ -66,11 +66,13 @@ static void *inflate_part(void *argument)
 	bool is_whole = !part->method;
 	if (part->method == ELFCOMPRESS_ZLIB) {
 		struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-		is_whole = inflater && !libdeflate_zlib_decompress(inflater, part->from, part->stored,
-		                                                   part->to, part->size, NULL);
+		is_whole =
+			inflater && !libdeflate_zlib_decompress(inflater, part->from, part->stored,
+		                                                part->to, part->size, NULL);
 		libdeflate_free_decompressor(inflater);
 	} else if (part->method == COMPRESS_ZSTD) {
-		is_whole = ZSTD_decompress(part->to, part->size, part->from, part->stored) == part->size;
+		is_whole = ZSTD_decompress(part->to, part->size, part->from, part->stored) ==
+		           part->size;
 	} else if (is_whole && part->size) {
 		memcpy(part->to, part->from, part->size);
 	}
@@ -153,8 +155,8 @@ struct image *image_mini_debug(const struct image *image)
 	Elf_Data *data = image_section_data(image, ".gnu_debugdata");
 	struct text text = { 0 };
 	struct why why;
-	if (data && unpack(data->d_buf, data->d_size, -1, (struct sink){ take_mini, &text }, &why) ==
-	                    UNPACKED)
+	if (data && unpack(data->d_buf, data->d_size, -1, (struct sink){ take_mini, &text },
+	                   &why) == UNPACKED)
 		return image_over(image->path, text.bytes, text.length);
 	text_free(&text);
 	return NULL;

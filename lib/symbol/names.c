@@ -5,7 +5,7 @@
 
 // What compilers append to the parts and copies of a function.
 static const char *const suffixes[] = {
-	"@",          ".cold",  ".part.",      ".isra.",  ".constprop.",
+	"@",          ".cold",  ".part.",      ".isra.",   ".constprop.",
 	".lto_priv.", ".llvm.", ".localalias", ".__uniq.",
 };
 

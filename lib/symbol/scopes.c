@@ -43,7 +43,8 @@ static void index_units(struct arena *arena, struct scopes *scopes)
 {
 	Dwarf_Die die;
 	uint8_t type;
-	for (Dwarf_CU *cu = NULL; !dwarf_get_units(scopes->dwarf, cu, &cu, NULL, &type, &die, NULL);) {
+	for (Dwarf_CU *cu = NULL;
+	     !dwarf_get_units(scopes->dwarf, cu, &cu, NULL, &type, &die, NULL);) {
 		if (type != DW_UT_compile && type != DW_UT_skeleton)
 			continue;
 		struct unit *unit = NEW(arena, struct unit);
@@ -64,8 +65,8 @@ static void index_functions(struct arena *arena, struct unit *unit, Dwarf_Die *p
 	do {
 		int tag = dwarf_tag(&die);
 		Dwarf_Addr base, start, end;
-		for (ptrdiff_t at = 0;
-		     tag == DW_TAG_subprogram && (at = next_range(&die, at, &base, &start, &end)) > 0;)
+		for (ptrdiff_t at = 0; tag == DW_TAG_subprogram &&
+		                       (at = next_range(&die, at, &base, &start, &end)) > 0;)
 			*PUSH(arena, unit->functions) = (struct function_range){ start, end, die };
 		if (unit->depth == DEEP || tag == DW_TAG_namespace || tag == DW_TAG_module)
 			index_functions(arena, unit, &die, nesting + 1);
@@ -89,23 +90,27 @@ static bool is_safe_to_open(struct arena *arena, const struct scopes *scopes, co
                             const char *directory)
 {
 	const char *beside = dirname(arena_string(arena, scopes->path));
-	return !is_special_file(name) && !is_special_file(arena_format(arena, "%s/%s", beside, name)) &&
+	return !is_special_file(name) &&
+	       !is_special_file(arena_format(arena, "%s/%s", beside, name)) &&
 	       !is_special_file(arena_format(arena, "%s/%s", directory, name)) &&
 	       !is_special_file(arena_format(arena, "%s/%s/%s", beside, directory, name));
 }
 
 // The DIE whose children are the unit's functions.
-static bool find_root(struct arena *arena, struct scopes *scopes, struct unit *unit, Dwarf_Die *root)
+static bool find_root(struct arena *arena, struct scopes *scopes, struct unit *unit,
+                      Dwarf_Die *root)
 {
 	Dwarf_Attribute attribute;
 	*root = unit->die;
-	const char *split = or_else(dwarf_formstring(dwarf_attr(root, DW_AT_dwo_name, &attribute)),
-	                            dwarf_formstring(dwarf_attr(root, DW_AT_GNU_dwo_name, &attribute)));
+	const char *split =
+		or_else(dwarf_formstring(dwarf_attr(root, DW_AT_dwo_name, &attribute)),
+	                dwarf_formstring(dwarf_attr(root, DW_AT_GNU_dwo_name, &attribute)));
 	if (!split)
 		return true;
 	const char *directory = dwarf_formstring(dwarf_attr(root, DW_AT_comp_dir, &attribute));
 	if (is_safe_to_open(arena, scopes, split, or_else(directory, ".")) &&
-	    dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr)
+	    dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 &&
+	    root->addr)
 		return true;
 	scopes->missing_split = split;
 	return false;
@@ -150,8 +155,8 @@ static bool inlined_call_at(Dwarf_Die *scope, uint64_t address, Dwarf_Die *call,
 
 static const char *function_name(Dwarf_Die *die)
 {
-	const char *linked =
-	        or_else(string_of(die, DW_AT_linkage_name), string_of(die, DW_AT_MIPS_linkage_name));
+	const char *linked = or_else(string_of(die, DW_AT_linkage_name),
+	                             string_of(die, DW_AT_MIPS_linkage_name));
 	return is_mangled(linked) ? linked : or_else(string_of(die, DW_AT_name), linked);
 }
 
@@ -194,7 +199,8 @@ size_t scopes_at(struct arena *arena, struct scopes *scopes, uint64_t address, s
 		count++;
 
 	for (size_t i = 0; i < count; i++) {
-		places[i] = (struct place){ function ? function_name(&chain[count - 1 - i]) : NULL };
+		places[i] =
+			(struct place){ function ? function_name(&chain[count - 1 - i]) : NULL };
 		if (i == 0)
 			locate_address(range->unit, address, &places[i]);
 		else

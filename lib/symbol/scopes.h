@@ -22,4 +22,5 @@ struct scopes {
 
 // Fills in up to MOST_INLINED places, innermost first, and returns their number. Function names
 // are as stored, mangled where that is an option.
-size_t scopes_at(struct arena *arena, struct scopes *scopes, uint64_t address, struct place *places);
+size_t scopes_at(struct arena *arena, struct scopes *scopes, uint64_t address,
+                 struct place *places);

@@ -37,9 +37,10 @@ bool search_start(const struct search *search, struct why *why)
 		struct image *image = image_open(NULL, search->executable);
 		if (!image)
 			return fail(why, "%s: %s", search->executable,
-			            errno == ENOEXEC ? "not a 64-bit ELF program; -e takes the program "
-			                               "that ran (for a script, its interpreter)"
-			                             : strerror(errno));
+			            errno == ENOEXEC
+			                    ? "not a 64-bit ELF program; -e takes the program "
+			                      "that ran (for a script, its interpreter)"
+			                    : strerror(errno));
 		image_close(image);
 	}
 	CLEANUP(close_fd) int map = search->perf_map ? open_regular(NULL, search->perf_map) : -1;
@@ -88,7 +89,8 @@ static struct image *try_debug_dirs(const struct search *search, const struct id
 	if (search->debug_dirs.count)
 		return image;
 	if (search->sysroot)
-		image = try_path(wanted, search->sysroot, "%s/%s/%s", default_debug_dir, middle, name);
+		image = try_path(wanted, search->sysroot, "%s/%s/%s", default_debug_dir, middle,
+		                 name);
 	return image ? image : try_path(wanted, NULL, "%s/%s/%s", default_debug_dir, middle, name);
 }
 
@@ -133,7 +135,8 @@ static struct image *try_debug_link(struct search *search, struct identity *want
 	if (!found)
 		found = try_path(wanted, image->root, "%s/.debug/%s", beside, name);
 	if (!found)
-		found = try_debug_dirs(search, wanted, dirname(arena_string(&search->arena, path)), name);
+		found = try_debug_dirs(search, wanted, dirname(arena_string(&search->arena, path)),
+		                       name);
 	return found ? found : try_debug_dirs(search, wanted, ".", name);
 }
 

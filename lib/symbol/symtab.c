@@ -22,7 +22,8 @@ static void add_raw(struct arena *arena, struct symtab *table, struct raw_table 
 		    stored.st_name >= raw.names_size)
 			continue;
 		struct elf_symbol symbol = { stored.st_value, stored.st_size,
-			                     raw.names + stored.st_name, ELF64_ST_BIND(stored.st_info) };
+			                     raw.names + stored.st_name,
+			                     ELF64_ST_BIND(stored.st_info) };
 		if (ELF64_ST_TYPE(stored.st_info) == STT_FUNC)
 			*PUSH(arena, table->functions) = symbol;
 		else if (ELF64_ST_TYPE(stored.st_info) == STT_OBJECT && symbol.size)
@@ -35,11 +36,12 @@ static struct raw_table from_section(const struct image *image, const char *name
 	Elf_Data *symbols = image_section_data(image, name), *names = NULL;
 	if (symbols)
 		names = elf_rawdata(
-		        elf_getscn(image->elf, elf64_getshdr(image_section(image, name))->sh_link), NULL);
+			elf_getscn(image->elf, elf64_getshdr(image_section(image, name))->sh_link),
+			NULL);
 	if (!names)
 		return (struct raw_table){ 0 };
-	return (struct raw_table){ symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym), names->d_buf,
-		                   names->d_size };
+	return (struct raw_table){ symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym),
+		                   names->d_buf, names->d_size };
 }
 
 // A file without section headers. The dynamic section gives no count, but linkers put the names,
@@ -51,7 +53,8 @@ static struct raw_table from_dynamic(const struct image *image)
 	const uint8_t *entries = dynamic ? image_at(image, dynamic->p_vaddr, &size) : NULL;
 	uint64_t value[DT_NUM] = { 0 }, versions = 0;
 	Elf64_Dyn entry = { .d_tag = DT_NEEDED };
-	for (size_t at = 0; entry.d_tag != DT_NULL && at + sizeof entry <= size; at += sizeof entry) {
+	for (size_t at = 0; entry.d_tag != DT_NULL && at + sizeof entry <= size;
+	     at += sizeof entry) {
 		memcpy(&entry, entries + at, sizeof entry);
 		if (entry.d_tag > 0 && entry.d_tag < DT_NUM)
 			value[entry.d_tag] = entry.d_un.d_val;

@@ -45,15 +45,16 @@ static void learn_rules(struct arena *arena, const struct arch *arch, Dwarf_Fram
 	struct register_rule found[MOST_REGISTERS];
 	uint64_t wanted = arch->preserved | BIT(rules->return_register);
 	for (int reg = 0; reg < arch->registers; reg++) {
-		if (!(wanted & BIT(reg)) || dwarf_frame_register(frame, reg, room, &ops, &count) != 0)
+		if (!(wanted & BIT(reg)) ||
+		    dwarf_frame_register(frame, reg, room, &ops, &count) != 0)
 			continue;
 		// No operations, but a pointer to them, is libdw's way to say "undefined".
 		rules->is_outermost |= reg == rules->return_register && !count && ops;
 		if (count)
-			found[rules->count++] = (struct register_rule){
-				reg, keep(arena, ops, count),
-				ops[count - 1].atom != DW_OP_stack_value && ops[0].atom != DW_OP_regx
-			};
+			found[rules->count++] =
+				(struct register_rule){ reg, keep(arena, ops, count),
+				                        ops[count - 1].atom != DW_OP_stack_value &&
+				                                ops[0].atom != DW_OP_regx };
 	}
 	rules->registers = (void *)arena_copy(arena, found, rules->count * sizeof *found);
 }
@@ -68,7 +69,8 @@ static const struct frame_rules *rules_at(const struct cursor *cursor)
 	void **slot = map_slot_number(binary->arena, &binary->unwind_rules, address - module->bias);
 	if (!*slot) {
 		*slot = NEW(binary->arena, struct frame_rules);
-		CLEANUP(free_pointer) Dwarf_Frame *frame = binary_frame(binary, address - module->bias);
+		CLEANUP(free_pointer)
+		Dwarf_Frame *frame = binary_frame(binary, address - module->bias);
 		if (frame)
 			learn_rules(binary->arena, cursor->arch, frame, *slot);
 	}
@@ -91,7 +93,8 @@ static enum step cfa_from_frame_record(const struct cursor *cursor, const struct
 		const struct register_rule *rule = &rules->registers[i];
 		uint64_t offset;
 		if (rule->reg == cursor->arch->fp && rule->is_address &&
-		    evaluate(cursor, rule->formula.ops, rule->formula.count, 0, &offset) == STEP_DONE) {
+		    evaluate(cursor, rule->formula.ops, rule->formula.count, 0, &offset) ==
+		            STEP_DONE) {
 			*cfa = cursor->registers.value[rule->reg] - offset;
 			return STEP_DONE;
 		}
@@ -106,7 +109,8 @@ static enum step find_cfa(struct cursor *cursor, const struct frame_rules *rules
 	if (unknown & BIT(arch->sp) && is_based_on(&rules->cfa, arch->sp))
 		return cfa_from_frame_record(cursor, rules, cfa);
 	if (unknown & BIT(arch->fp) && is_based_on(&rules->cfa, arch->fp)) {
-		enum step step = recover_frame_pointer(cursor, (int64_t)rules->cfa.ops[0].number2 - 8);
+		enum step step =
+			recover_frame_pointer(cursor, (int64_t)rules->cfa.ops[0].number2 - 8);
 		if (step != STEP_DONE)
 			return step;
 	}
@@ -133,7 +137,8 @@ enum step step_by_cfi(struct cursor *cursor)
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct register_rule *rule = &rules->registers[i];
 		uint64_t *value = &caller.value[rule->reg];
-		enum step got = evaluate(cursor, rule->formula.ops, rule->formula.count, cfa, value);
+		enum step got =
+			evaluate(cursor, rule->formula.ops, rule->formula.count, cfa, value);
 		if (got == STEP_DONE && rule->is_address &&
 		    !snapshot_word(cursor->space->snapshot, *value, value))
 			got = STEP_NO_MEMORY;

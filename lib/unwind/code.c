@@ -17,10 +17,11 @@ static const struct shapes *shapes_at(const struct cursor *cursor)
 	uint64_t key[] = { cursor_pc(cursor), cursor->is_exact };
 	void **slot = map_slot(arena, &space->shapes, key, sizeof key);
 	if (!*slot) {
-		struct shapes *shapes =
-		        arena_alloc(arena, sizeof *shapes + MOST_SHAPES * sizeof(struct frame_shape));
-		shapes->count = cursor->arch->read_epilogues(&space->code, key[0], !cursor->is_exact,
-		                                             shapes->shape, MOST_SHAPES, &shapes->halts);
+		struct shapes *shapes = arena_alloc(
+			arena, sizeof *shapes + MOST_SHAPES * sizeof(struct frame_shape));
+		shapes->count =
+			cursor->arch->read_epilogues(&space->code, key[0], !cursor->is_exact,
+		                                     shapes->shape, MOST_SHAPES, &shapes->halts);
 		*slot = shapes;
 	}
 	return *slot;
@@ -67,7 +68,7 @@ enum step step_by_code(struct cursor *cursor)
 	if (!cursor->arch->read_epilogues)
 		return STEP_NO_RULE;
 	const struct prologue *prologue =
-	        prologue_between(cursor->space, cursor_entry(cursor), cursor_pc(cursor));
+		prologue_between(cursor->space, cursor_entry(cursor), cursor_pc(cursor));
 	if (prologue && prologue->is_exact && !prologue->is_dynamic && !prologue->slack &&
 	    step_by_shape(cursor, &prologue->shape) == STEP_DONE)
 		return STEP_DONE;
@@ -99,7 +100,7 @@ static size_t find_return_slots(struct cursor *cursor, const struct prologue *pr
 enum step recover_frame_pointer(struct cursor *cursor, int64_t return_offset)
 {
 	const struct prologue *prologue =
-	        prologue_between(cursor->space, cursor_entry(cursor), cursor_pc(cursor));
+		prologue_between(cursor->space, cursor_entry(cursor), cursor_pc(cursor));
 	uint64_t slot = 0;
 	if (prologue && prologue->is_dynamic)
 		return STEP_AMBIGUOUS;

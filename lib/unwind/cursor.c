@@ -61,8 +61,8 @@ enum step step_over_signal(struct cursor *cursor)
 	const struct arch *arch = cursor->arch;
 	uint64_t saved[MOST_REGISTERS];
 	size_t size = (size_t)arch->registers * sizeof *saved;
-	if (snapshot_read(cursor->space->snapshot, cursor_sp(cursor) + (uint64_t)arch->signal.registers,
-	                  saved, size) < size)
+	if (snapshot_read(cursor->space->snapshot,
+	                  cursor_sp(cursor) + (uint64_t)arch->signal.registers, saved, size) < size)
 		return STEP_NO_MEMORY;
 	for (int reg = 0; reg < arch->registers; reg++)
 		cursor_set(cursor, reg, saved[arch->signal.slot[reg]]);

@@ -36,7 +36,8 @@ static bool apply_binary(uint8_t atom, uint64_t a, uint64_t b, uint64_t *result)
 	return false;
 }
 
-static bool add_register(const struct cursor *cursor, uint64_t reg, uint64_t offset, uint64_t *value)
+static bool add_register(const struct cursor *cursor, uint64_t reg, uint64_t offset,
+                         uint64_t *value)
 {
 	if (reg >= MOST_REGISTERS || !(cursor->registers.known & BIT(reg)))
 		return false;
@@ -49,7 +50,8 @@ static bool operand(const struct cursor *cursor, const Dwarf_Op *op, uint64_t cf
 {
 	uint8_t atom = op->atom;
 	if (atom == DW_OP_bregx || atom == DW_OP_regx)
-		return add_register(cursor, op->number, atom == DW_OP_bregx ? op->number2 : 0, value);
+		return add_register(cursor, op->number, atom == DW_OP_bregx ? op->number2 : 0,
+		                    value);
 	if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
 		return add_register(cursor, atom - DW_OP_breg0, op->number, value);
 	if (atom == DW_OP_call_frame_cfa)

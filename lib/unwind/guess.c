@@ -48,10 +48,10 @@ static bool is_consistent_call(const struct cursor *callee, uint64_t return_addr
 		return space_is_code(space, return_address - 1);
 	if (!is_return_address(space, return_address, &target))
 		return false;
-	const struct prologue *jumps = target != entry && space_module(space, target) ==
-	                                       space_module(space, entry)
-	                                       ? prologue_between(space, target, entry)
-	                                       : NULL;
+	const struct prologue *jumps =
+		target != entry && space_module(space, target) == space_module(space, entry)
+			? prologue_between(space, target, entry)
+			: NULL;
 	return !jumps || jumps->is_exact || callee->arch->is_stub(&space->code, target);
 }
 

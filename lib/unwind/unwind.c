@@ -110,7 +110,8 @@ void unwind(struct space *space, const struct registers *registers, struct stack
 			stack->recovered_fp = cursor.recovered_fp;
 		lacks_own_fp &= !(cursor.registers.known & BIT(arch->fp));
 		frame->is_trampoline = cursor.via == VIA_SIGNAL;
-		stack->stop = stack->frames.count == MOST_FRAMES ? "limit"
-		                                                 : check_step(frame, &cursor, &switches);
+		stack->stop = stack->frames.count == MOST_FRAMES
+		                      ? "limit"
+		                      : check_step(frame, &cursor, &switches);
 	}
 }

@@ -1,0 +1,19 @@
+// Adds who holds what.
+
+#include "locks/locks.h"
+#include "moment/filter.h"
+
+static struct rules rules;
+
+static const struct cli cli = {
+	"ap-locks",
+	"[OPTION]... [FILE]...",
+	"Add the locks that threads wait for, their holders, and deadlocks.",
+	(const struct cli_option[]){ RULES_OPTION(rules), { 0 } },
+};
+
+int main(int argc, char **argv)
+{
+	char **files = cli_start(&cli, argc, argv);
+	return filter_run(&(struct filter){ locks_derive }, &rules, files);
+}

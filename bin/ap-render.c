@@ -1,0 +1,49 @@
+// Records to a report for people.
+
+#include "render/render.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct rules rules;
+static const char *format = "text", *view = "report", *colour = "auto";
+static bool shows_all;
+
+static const struct cli cli = {
+	"ap-render",
+	"[OPTION]... [FILE]...",
+	"Print a stream as a report: the verdict first, then the locks, stacks and evidence.",
+	(const struct cli_option[]){
+		{ "format", 'f', "FORMAT", "text (the default) or markdown", .text = &format },
+		{ "view", 0, "VIEW", "report (the default), threads, summary, locks or contention",
+	          .text = &view },
+		{ "all", 'a', NULL, "leave out no stack, frame or finding", .flag = &shows_all },
+		{ "color", 0, "WHEN", "auto (the default), always or never", .text = &colour },
+		RULES_OPTION(rules),
+		{ 0 } },
+};
+
+static bool wants_colour(void)
+{
+	if (same(colour, "always") || same(colour, "never"))
+		return same(colour, "always");
+	if (!same(colour, "auto"))
+		cli_misuse("--color takes auto, always or never, not '%s'", colour);
+	return isatty(STDOUT_FILENO) && !*or_else(getenv("NO_COLOR"), "") &&
+	       !same(getenv("TERM"), "dumb");
+}
+
+int main(int argc, char **argv)
+{
+	char **files = cli_start(&cli, argc, argv);
+	struct rendering rendering = { format_named(format), view_named(view), wants_colour(),
+		                       shows_all };
+	struct why why;
+	if (!rendering.format)
+		cli_misuse("there is no format '%s'", format);
+	if (!rendering.view)
+		cli_misuse("there is no view '%s'", view);
+	if (!rules_load(&rules, &why))
+		cli_die("%s", why.text);
+	return cli_finish(render_files(&rendering, &rules, files) ? 0 : EXIT_TROUBLE);
+}

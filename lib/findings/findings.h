@@ -1,0 +1,12 @@
+// ap-hypo's work: from threads and locks to ranked findings.
+#pragma once
+
+#include "words/words.h"
+
+enum severity { INFO, WARNING, CRITICAL, SEVERITIES };
+
+const char *severity_name(enum severity severity);
+enum severity severity_named(const char *name); // SEVERITIES if there is none
+
+// Returns the worst severity among its findings and those already there; SEVERITIES for none.
+enum severity findings_derive(struct moment *moment, struct writer *out);

@@ -1,0 +1,45 @@
+// A document in the making. The report is written once, against this, for every format.
+#pragma once
+
+#include "base/text.h"
+
+enum tone { TONE_PLAIN, TONE_QUIET, TONE_STRONG, TONE_GOOD, TONE_WARNING, TONE_CRITICAL };
+
+struct page {
+	const struct format *format;
+	struct text text;
+	bool has_colour, is_after_heading;
+	enum block {
+		BLOCK_NONE,
+		BLOCK_LINES,
+		BLOCK_ITEMS,
+		BLOCK_CODE
+	} block; // the one that is open
+};
+
+// Cells row by row; the first row is the heading, which a format may leave out if it is empty.
+struct table {
+	size_t columns;
+	unsigned numeric; // a bit for each column that is aligned right
+	LIST(const char *) cells;
+};
+
+// All strings are plain text from anywhere: a format makes them safe.
+struct format {
+	const char *name;
+	void (*heading)(struct page *page, int level, const char *text);
+	void (*line)(struct page *page, enum tone tone, const char *text); // of a paragraph
+	void (*item)(struct page *page, const char *text);                 // of a list
+	void (*code)(struct page *page, enum tone tone, const char *text); // of a listing
+	void (*table)(struct page *page, const struct table *table);
+	void (*close)(struct page *page); // ends the open block
+};
+
+extern const struct format plain_format, markdown_format;
+
+const struct format *format_named(const char *name); // or NULL
+
+// Closes the open block unless it is of this kind, and parts the two with an empty line. Returns
+// whether a new block begins.
+bool page_enter(struct page *page, enum block block);
+void page_close(struct page *page);

@@ -1,0 +1,98 @@
+#include "render/report.h"
+
+#include <string.h>
+
+enum { MOST_SECTIONS = 16 };
+
+struct view {
+	const char *name;
+	section *sections[MOST_SECTIONS];
+};
+
+static const struct view views[] = {
+	{ "report",
+	  { show_verdict, show_facts, show_warnings, show_states, show_crashes, show_deadlocks,
+	    show_locks, show_other_stacks, show_idle, show_findings, show_advice } },
+	{ "threads", { show_facts, show_warnings, show_states, show_every_thread } },
+	{ "summary", { show_facts, show_warnings, show_states, show_summary } },
+	{ "locks", { show_deadlocks, show_every_lock, show_warnings } },
+	{ "contention", { show_lock_ranking, show_deadlocks, show_locks, show_warnings } },
+};
+
+// With no verdict to give, the locks come first.
+static const struct view without_verdict = { "report",
+	                                     { show_deadlocks, show_locks, show_facts,
+	                                       show_warnings, show_states, show_crashes,
+	                                       show_other_stacks, show_idle } };
+
+const struct view *view_named(const char *name)
+{
+	for (size_t i = 0; i < COUNT(views); i++)
+		if (same(views[i].name, name))
+			return &views[i];
+	return NULL;
+}
+
+void show_heading(struct report *report, const char *text)
+{
+	report->page->format->heading(report->page, 2, text);
+}
+
+void show_line(struct report *report, enum tone tone, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	report->page->format->line(report->page, tone,
+	                           arena_vformat(report->moment->arena, format, arguments));
+	va_end(arguments);
+}
+
+size_t shown_of(const struct report *report, size_t count, size_t most)
+{
+	return report->shows_all || count <= most + 1 ? count : most;
+}
+
+void add_cells(struct report *report, struct table *table, const char *const *cells, size_t count)
+{
+	table->columns = count;
+	for (size_t i = 0; i < count; i++)
+		*PUSH(report->moment->arena, table->cells) = or_else(cells[i], "");
+}
+
+const char *count_cell(struct report *report, uint64_t count)
+{
+	return say(report->moment, "%" PRIu64, count);
+}
+
+// Findings that a user left without a rank follow the others, but precede mere remarks.
+static uint64_t rank_of(const struct record *finding)
+{
+	uint64_t rank = number_or(finding->field[FINDING_RANK], UINT32_MAX);
+	return same(finding->field[FINDING_SEVERITY], "info") && rank != 1 ? rank + UINT32_MAX
+	                                                                   : rank;
+}
+
+static int by_rank(const void *a, const void *b)
+{
+	const struct record *x = *(const struct record *const *)a,
+			    *y = *(const struct record *const *)b;
+	int order = ORDER(rank_of(x), rank_of(y));
+	return order ? order : strcmp(x->line, y->line);
+}
+
+void report_write(struct page *page, struct moment *moment, const struct view *view, bool shows_all)
+{
+	struct report report = { page, moment, shows_all,
+		                 NEW_ARRAY(moment->arena, bool, moment->threads.count),
+		                 moment->findings };
+	SORT(report.ranked, by_rank);
+	if (view == views && !report.ranked.count)
+		view = &without_verdict;
+	const char *program =
+		moment->processes.count ? process_program(moment->processes.at[0]) : NULL;
+	page->format->heading(page, 1, program ? say(moment, "autopsy of %s", program) : "autopsy");
+	for (size_t i = 0; i < MOST_SECTIONS && view->sections[i]; i++) {
+		view->sections[i](&report);
+		page_close(page);
+	}
+}

@@ -1,0 +1,41 @@
+// The report on one snapshot: whatever the stream has, the most telling first.
+#pragma once
+
+#include "render/page.h"
+#include "words/words.h"
+
+#include <inttypes.h>
+
+struct report {
+	struct page *page;
+	struct moment *moment;
+	bool shows_all;     // no limits on groups and frames
+	bool *is_shown;     // by thread: its stack is already on the page
+	record_list ranked; // the findings
+};
+
+// A view is a list of sections.
+struct view;
+const struct view *view_named(const char *name); // or NULL
+void report_write(struct page *page, struct moment *moment, const struct view *view,
+                  bool shows_all);
+
+// The sections, for the files beside this one.
+typedef void section(struct report *report);
+section show_verdict, show_findings, show_advice, show_facts, show_warnings, show_states,
+	show_crashes, show_deadlocks, show_locks, show_every_lock, show_lock_ranking,
+	show_other_stacks, show_idle, show_every_thread, show_summary;
+
+// The threads' common stack, with a line before it that begins with the label.
+void show_group(struct report *report, const char *label, const thread_list *threads);
+void show_stack(struct report *report, const struct thread *thread);
+
+void show_heading(struct report *report, const char *text);
+PRINTF(3, 4) void show_line(struct report *report, enum tone tone, const char *format, ...);
+size_t shown_of(const struct report *report, size_t count, size_t most);
+
+#define ADD_ROW(report, table, ...)                               \
+	add_cells(report, table, (const char *[]){ __VA_ARGS__ }, \
+	          sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(const char *))
+void add_cells(struct report *report, struct table *table, const char *const *cells, size_t count);
+const char *count_cell(struct report *report, uint64_t count);

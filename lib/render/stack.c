@@ -1,0 +1,161 @@
+// One stack as a listing: repeats folded, guesses marked, and why it ends.
+
+#include "render/report.h"
+
+enum { LONGEST_PERIOD = 64, LEAST_REPEATS = 3, INNER_LINES = 18, OUTER_LINES = 6 };
+
+// A frame, or a note that stands for several.
+struct row {
+	struct frame *frame;
+	const char *note;
+};
+typedef LIST(struct row) row_list;
+
+static const struct {
+	const char *code, *words;
+} stops[] = {
+	{ "no-memory", "the rest of it is not in the core" },
+	{ "no-file", "this module's file is missing" },
+	{ "no-unwind-info", "nothing says how to find this frame's caller" },
+	{ "no-registers", "the thread was running, and was not stopped" },
+	{ "alloca", "alloca hides this frame's size" },
+	{ "corrupt", "it is overwritten" },
+	{ "loop", "it is corrupt, and leads back into itself" },
+	{ "limit", "it is deeper than the limit" },
+};
+
+static const char *stop_words(const char *code)
+{
+	for (size_t i = 0; i < COUNT(stops); i++)
+		if (same(stops[i].code, code))
+			return stops[i].words;
+	return code;
+}
+
+// The shortest run of frames from `at` that repeats, and how often it comes again.
+static size_t find_repeat(const struct thread *thread, size_t at, size_t end, size_t *again)
+{
+	const struct frame *frames = thread->frames.at;
+	for (size_t period = 1; period <= LONGEST_PERIOD && at + period * LEAST_REPEATS <= end;
+	     period++) {
+		size_t matched = 0;
+		while (at + period + matched < end &&
+		       frames_at_same_place(&frames[at + matched], &frames[at + period + matched]))
+			matched++;
+		*again = matched / period;
+		if (*again + 1 >= LEAST_REPEATS)
+			return period;
+	}
+	*again = 0;
+	return 1;
+}
+
+static row_list fold(struct report *report, const struct thread *thread, size_t end)
+{
+	struct moment *moment = report->moment;
+	row_list rows = { 0 };
+	for (size_t at = 0, again; at < end;) {
+		size_t period = find_repeat(thread, at, end, &again);
+		for (size_t i = 0; i < period; i++)
+			PUSH(moment->arena, rows)->frame = &thread->frames.at[at + i];
+		if (again)
+			PUSH(moment->arena, rows)->note =
+				period == 1
+					? say(moment, "that frame repeats %zu more times", again)
+					: say(moment, "those %zu frames repeat %zu more times",
+			                      period, again);
+		at += period * (again + 1);
+	}
+	return rows;
+}
+
+static void show_values(struct report *report, const struct thread *thread,
+                        const struct frame *frame)
+{
+	EACH (value, thread->values)
+		if (same((*value)->field[VALUE_DEPTH], frame->record->field[FRAME_DEPTH]))
+			report->page->format->code(report->page, TONE_PLAIN,
+			                           say(report->moment, "        %s = %s",
+			                               or_else((*value)->field[VALUE_NAME], "?"),
+			                               or_else((*value)->field[VALUE_TEXT], "?")));
+}
+
+static void show_frame(struct report *report, const struct thread *thread, struct frame *frame)
+{
+	struct moment *moment = report->moment;
+	const struct record *record = frame->record;
+	const char *module = frame_function(frame) && !record->field[FRAME_FILE]
+	                             ? record->field[FRAME_MODULE]
+	                             : NULL;
+	bool is_own = own_frame_from(moment, thread, (size_t)(frame - thread->frames.at)) == frame;
+	if (frame_is_via(frame, "signal") &&
+	    (frame == thread->frames.at || !record_flag(frame[-1].record, "inline")))
+		report->page->format->code(report->page, TONE_PLAIN,
+		                           "     -- a signal interrupted the next frame --");
+	report->page->format->code(
+		report->page, is_own ? TONE_PLAIN : TONE_QUIET,
+		say(moment, "#%-3s %s%s%s%s%s", or_else(record->field[FRAME_DEPTH], "?"),
+	            frame_place(moment, frame), module ? " in " : "", or_else(module, ""),
+	            record_flag(record, "inline") ? " [inlined]" : "",
+	            frame_is_via(frame, "scan") ? " [guessed: stack scan]"
+	            : frame_is_via(frame, "fp") ? " [by frame pointer]"
+	                                        : ""));
+	show_values(report, thread, frame);
+}
+
+// The frames that start every thread say nothing.
+static size_t without_start_up(struct report *report, const struct thread *thread)
+{
+	size_t end = thread->frames.count;
+	while (end && !own_frame_from(report->moment, thread, end - 1) &&
+	       thread->frames.count - end < LONGEST_PERIOD)
+		end--;
+	return end && !report->shows_all && !thread_tag(thread, "stop") ? end
+	                                                                : thread->frames.count;
+}
+
+void show_stack(struct report *report, const struct thread *thread)
+{
+	struct moment *moment = report->moment;
+	row_list rows = fold(report, thread, without_start_up(report, thread));
+	size_t hidden = rows.count - shown_of(report, rows.count, INNER_LINES + OUTER_LINES);
+	for (size_t i = 0; i < rows.count; i++) {
+		const char *note = rows.at[i].note;
+		if (hidden && i == INNER_LINES) {
+			note = say(moment, "%zu more lines; --all shows them", hidden);
+			i += hidden - 1;
+		}
+		if (note)
+			report->page->format->code(report->page, TONE_QUIET,
+			                           say(moment, "     ... %s", note));
+		else
+			show_frame(report, thread, rows.at[i].frame);
+	}
+	if (thread_tag(thread, "stop"))
+		report->page->format->code(report->page, TONE_WARNING,
+		                           say(moment, "     The stack ends early: %s.",
+		                               stop_words(thread_tag(thread, "stop"))));
+}
+
+void show_group(struct report *report, const char *label, const thread_list *threads)
+{
+	struct moment *moment = report->moment;
+	const struct thread *first = threads->at[0];
+	EACH (thread, *threads) {
+		report->is_shown[(*thread)->index] = true;
+		first = (*thread)->values.count && !first->values.count ? *thread : first;
+	}
+	uint64_t weight = threads_weight(threads);
+	const char *who =
+		weight == 1 ? thread_words(moment, first)
+			    : say(moment, "%" PRIu64 " %s (%s)", weight,
+	                          first->weight > 1 ? "samples" : "threads",
+	                          list_tids(moment, threads, report->shows_all ? SIZE_MAX - 1 : 4));
+	const char *target = thread_is(first, "io") ? descriptor_words(moment, first) : NULL;
+	page_close(report->page);
+	show_line(report, TONE_PLAIN, "%s%s%s%s%s%s", label ? label : "",
+	          label ? who : capitalized(moment, who), first->state ? ", " : "",
+	          first->state ? state_words(moment, first) : "",
+	          target ? say(moment, " on %s", target) : "", first->frames.count ? ":" : ".");
+	show_stack(report, first);
+}

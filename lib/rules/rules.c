@@ -1,0 +1,136 @@
+#include "rules/rules.h"
+
+#include "record/reader.h"
+
+#include <string.h>
+
+enum { MOST_MATCHES = 64 };
+
+struct pattern {
+	size_t order;
+	const char *function, *module;
+	const char *needle; // its first run of plain characters, which rules out most names quickly
+	const struct record *rule;
+};
+
+static bool is_state(const char *word)
+{
+	static const char *const states[] = { "running",  "blocked", "io",
+		                              "sleeping", "crashed", "unknown" };
+	for (size_t i = 0; i < COUNT(states); i++)
+		if (same(word, states[i]))
+			return true;
+	return false;
+}
+
+static bool check_rule(const struct record *rule, const char *file, struct why *why)
+{
+	bool has_state = rule->type == RECORD_CALL || rule->type == RECORD_LEAF ||
+	                 rule->type == RECORD_INSIDE;
+	const char *state = has_state ? rule->field[LEAF_STATE] : NULL; // the same column in all
+	return !state || is_state(state) ||
+	       fail(why,
+	            "%s: the %s rule for %s has the state \"%s\"; use running, blocked, io, "
+	            "sleeping, crashed or unknown",
+	            file, record_type_name(rule->type), rule->field[0], state);
+}
+
+static void add_rule(struct rules *rules, const struct record *rule)
+{
+	struct arena *arena = &rules->arena;
+	const char *name = rule->field[0];
+	if (rule->type == RECORD_CALL) {
+		void **slot = map_slot_string(arena, &rules->calls, name);
+		*slot = *slot ? *slot : (void *)rule;
+	} else if (rule->type == RECORD_OPAQUE && record_tag(rule, "lang")) {
+		*PUSH(arena, rules->runtimes) = rule;
+	} else {
+		const char *plain = name + strspn(name, "*");
+		unsigned char initial = *name == '*' ? 0 : (unsigned char)*name;
+		*PUSH(arena, rules->by_initial[initial]) =
+			(struct pattern){ rules->count++, name, record_tag(rule, "module"),
+			                  arena_copy(arena, plain, strcspn(plain, "*")), rule };
+	}
+}
+
+static bool load_lines(struct rules *rules, struct lines *lines, struct why *why)
+{
+	struct record *rule;
+	if (!records_read(&rules->arena, lines, &rule, why))
+		return false;
+	while (rule && rule->type == RECORD_COMMENT)
+		rule = rule->next;
+	if (!rule || rule->type != RECORD_RULES)
+		return fail(why, "%s: not a rule file: it must begin with \"rules\", a tab and 1",
+		            lines->name);
+	for (; rule; rule = rule->next) {
+		if (!check_rule(rule, lines->name, why))
+			return false;
+		if (rule->type > RECORD_FIRST_RULE)
+			add_rule(rules, rule);
+	}
+	return true;
+}
+
+// The first rule to match wins, so a later file is loaded before an earlier one.
+bool rules_load(struct rules *rules, struct why *why)
+{
+	for (size_t i = rules->files.count; i-- > 0;) {
+		CLEANUP(lines_close) struct lines lines = { 0 };
+		if (!lines_open(&lines, rules->files.at[i], why) || !load_lines(rules, &lines, why))
+			return false;
+	}
+	CLEANUP(lines_close) struct lines lines;
+	lines_over(&lines, "the built-in rules", builtin_rules, strlen(builtin_rules), -1);
+	return load_lines(rules, &lines, why);
+}
+
+const struct record *rules_call(const struct rules *rules, const char *name)
+{
+	return map_get_string(&rules->calls, name);
+}
+
+static bool matches(const struct pattern *pattern, const char *function, const char *module)
+{
+	return (*pattern->function != '*' || strstr(function, pattern->needle)) &&
+	       glob_match(pattern->function, function) &&
+	       (!pattern->module || glob_match(pattern->module, module));
+}
+
+static void add_trait(struct arena *arena, struct traits *traits, const struct record *rule)
+{
+	if (rule->type == RECORD_PLUMBING)
+		traits->is_plumbing = true;
+	else if (rule->type == RECORD_INSIDE)
+		*PUSH(arena, traits->insides) = rule;
+	else if (rule->type == RECORD_TIP)
+		*PUSH(arena, traits->tips) = rule;
+	else if (rule->type == RECORD_LEAF && !traits->leaf)
+		traits->leaf = rule;
+	else if (rule->type == RECORD_LOOP && !traits->loop)
+		traits->loop = rule;
+	else if (rule->type == RECORD_OPAQUE && !traits->opaque)
+		traits->opaque = rule;
+}
+
+const struct traits *rules_match(const struct rules *rules, struct arena *arena,
+                                 const char *function, const char *module)
+{
+	static const struct traits none;
+	struct pattern found[MOST_MATCHES];
+	size_t count = 0;
+	function = or_else(function, "");
+	EACH (pattern, rules->by_initial[0])
+		if (count < MOST_MATCHES && matches(pattern, function, module))
+			found[count++] = *pattern;
+	EACH (pattern, rules->by_initial[(unsigned char)*function])
+		if (*function && count < MOST_MATCHES && matches(pattern, function, module))
+			found[count++] = *pattern;
+	if (!count)
+		return &none;
+	list_sort(found, count, sizeof *found, by_first_member);
+	struct traits *traits = NEW(arena, struct traits);
+	for (size_t i = 0; i < count; i++)
+		add_trait(arena, traits, found[i].rule);
+	return traits;
+}

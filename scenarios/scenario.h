@@ -1,0 +1,72 @@
+// What every scenario needs: threads that announce their roles, and a way to say "ready".
+#pragma once
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Keeps a function's frame on the stack at any optimisation level.
+#define FRAME __attribute__((noinline))
+#define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
+#define CHECK(condition) ((condition) ? (void)0 : (perror(#condition), _exit(1)))
+
+enum { LIFETIME = 300 }; // seconds, in case nobody ends the scenario
+
+static int announced;
+
+// Prints "ROLE TID". A role that begins with "busy" never comes to rest.
+static inline void announce(const char *role)
+{
+	char line[64];
+	int length = snprintf(line, sizeof line, "%s %ld\n", role, syscall(SYS_gettid));
+	CHECK(write(STDOUT_FILENO, line, (size_t)length) == length);
+	__atomic_add_fetch(&announced, 1, __ATOMIC_SEQ_CST);
+}
+
+static inline void await_announcements(int count)
+{
+	while (__atomic_load_n(&announced, __ATOMIC_SEQ_CST) < count)
+		sched_yield();
+}
+
+// Starts a thread, and returns once it has announced itself.
+static inline pthread_t start(void *(*function)(void *), void *argument)
+{
+	pthread_t thread;
+	pthread_attr_t small;
+	int before = __atomic_load_n(&announced, __ATOMIC_SEQ_CST);
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 256 << 10);
+	CHECK(pthread_create(&thread, &small, function, argument) == 0);
+	await_announcements(before + 1);
+	return thread;
+}
+
+static inline void start_many(int count, void *(*function)(void *), void *argument)
+{
+	while (count-- > 0)
+		start(function, argument);
+}
+
+// After this, the stage script waits for every thread that is not busy to come to rest.
+static inline void ready(void)
+{
+	announce("ready");
+}
+
+static inline int ready_and_rest(void)
+{
+	ready();
+	sleep(LIFETIME);
+	return 0;
+}
+
+// Whether the scenario was started with this argument.
+#define VARIANT(name) (argc > 1 && strcmp(argv[1], name) == 0)

@@ -1,0 +1,85 @@
+# Functions for the stage script, and for the scenarios that are scripts.
+
+fail() {
+	echo "stage: $*" >&2
+	exit 2
+}
+
+# need COMMAND...: gives up with 77 unless all are installed.
+need() {
+	local command
+	for command; do
+		command -v "$command" >/dev/null || {
+			echo "stage: $command is not installed" >&2
+			exit 77
+		}
+	done
+}
+
+# poll COMMAND...: tries until it succeeds, for at most a minute.
+poll() {
+	local deadline=$((SECONDS + 60))
+	until "$@" >/dev/null 2>&1; do
+		((SECONDS < deadline)) || fail "gave up waiting for: $*"
+		sleep 0.01
+	done
+}
+
+# launch LOG COMMAND...: starts it apart from the caller, and sets pid.
+launch() {
+	local log=$1
+	shift
+	"$@" </dev/null >>"$log" 2>&1 3>&- &
+	pid=$!
+	echo "$pid" >>pids
+	disown "$pid"
+}
+
+# build PATH-WITHOUT-SUFFIX FLAG...: a line "// link: FLAG..." in the source adds libraries, and
+# "// compiler: NAME" picks another compiler.
+build() {
+	local source program=${1##*/} compiler link
+	source=$(compgen -G "$1.c" || compgen -G "$1.cc" || compgen -G "$1.rs") ||
+		fail "there is no scenario $program"
+	shift
+	compiler=$(sed -n 's|^// compiler: ||p' "$source")
+	read -ra link <<<"$(sed -n 's|^// link: ||p' "$source")"
+	case $source in
+	*.c) compiler=${compiler:-${SCENARIO_CC:-cc}} ;;
+	*.cc) compiler=${SCENARIO_CXX:-c++} ;;
+	*.rs)
+		need rustc
+		if [[ $* == *-O0* ]]; then set -- -g; else set -- -O -C strip=symbols; fi
+		rustc --edition 2021 "$@" -o "$program" "$source"
+		return
+		;;
+	esac
+	need "$compiler"
+	((${#link[@]} == 0)) || echo 'int main(){}' | "$compiler" -xc -o /dev/null - "${link[@]}" 2>/dev/null ||
+		need "the library for ${link[*]}"
+	"$compiler" "$@" -pthread -o "$program" "$source" "${link[@]}"
+}
+
+# Prints the state of each thread that is not busy, with how often it has blocked.
+thread_states() {
+	local pid
+	while read -r pid; do
+		cat /proc/"$pid"/task/*/status 2>/dev/null || true
+	done <pids | awk '
+		FILENAME == "log" { if ($1 ~ /^busy/) busy[$2] = 1; next }
+		$1 == "State:" { state = $2 }
+		$1 == "Pid:" { tid = $2 }
+		$1 == "voluntary_ctxt_switches:" && !(tid in busy) { print tid, state, $2 }' log -
+}
+
+# Whether those threads are all asleep, and were so at one moment.
+at_rest() {
+	local before
+	before=$(thread_states)
+	[[ $before != *" R "* && $before == "$(thread_states)" ]]
+}
+
+# waits_in TID PATTERN: the thread sleeps in a kernel function that matches.
+waits_in() {
+	grep -qE "$2" "/proc/$1/wchan"
+}
