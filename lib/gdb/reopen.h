@@ -1,0 +1,13 @@
+// From a stream back to the core that it was made from.
+#pragma once
+
+#include "moment/moment.h"
+#include "space/space.h"
+
+// Reads the process's core= into the snapshot, and finds its modules. Warns and returns NULL if
+// there is no such core, or if it is not the one that the stream describes.
+struct space *reopen_core(const struct process *process, struct snapshot *snapshot,
+                          struct search *search, struct writer *out);
+
+// The task with the thread's TID, or NULL.
+const struct task *task_of(const struct snapshot *snapshot, const struct thread *thread);

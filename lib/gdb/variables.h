@@ -1,0 +1,6 @@
+// A frame's variables as value records, few and short.
+#pragma once
+
+#include "gdb/backtrace.h"
+
+void write_variables(struct writer *out, const struct record *frame, const struct gdb_frame *match);
