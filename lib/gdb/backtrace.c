@@ -1,7 +1,7 @@
 #include "gdb/backtrace.h"
 
 struct details_asked {
-	const struct answer *sp, *variables;
+	const struct answer *sp, *arguments, *locals, *on_entry;
 };
 
 struct backtrace *backtrace_ask(struct script *script, const struct task *task, size_t frames,
@@ -21,8 +21,13 @@ struct backtrace *backtrace_ask(struct script *script, const struct task *task, 
 		// The frame's own language might not know how to print a register as a number.
 		asked->sp = script_ask(
 			script, "-data-evaluate-expression %s --language c (long)$sp", frame);
-		asked->variables =
-			script_ask(script, "-stack-list-variables %s --all-values", frame);
+		// The machine interface's own lists leave out what the compiler made a constant.
+		asked->arguments =
+			script_ask(script, "-interpreter-exec %s console \\\"info args\\\"", frame);
+		asked->locals = script_ask(
+			script, "-interpreter-exec %s console \\\"info locals\\\"", frame);
+		asked->on_entry = script_ask(script, "-stack-list-arguments --thread %zu 1 %zu %zu",
+		                             thread, level, level);
 	}
 	return backtrace;
 }
@@ -60,7 +65,10 @@ void backtrace_read(struct script *script, struct backtrace *backtrace)
 			continue;
 		const struct details_asked *asked = &backtrace->details.at[level];
 		frame->sp = number_or(mi_text(asked->sp->results, "value"), 0);
-		frame->variables = mi_first(asked->variables->results, "variables");
+		frame->arguments = asked->arguments->printed;
+		frame->locals = asked->locals->printed;
+		frame->on_entry =
+			mi_first(mi_first(asked->on_entry->results, "stack-args"), "args");
 	}
 }
 
@@ -68,6 +76,6 @@ bool backtrace_is_answered(const struct backtrace *backtrace)
 {
 	size_t count = backtrace->details.count;
 	const struct answer *last =
-		count ? backtrace->details.at[count - 1].variables : backtrace->list;
+		count ? backtrace->details.at[count - 1].on_entry : backtrace->list;
 	return last->results || last->error;
 }

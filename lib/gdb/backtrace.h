@@ -8,7 +8,8 @@ struct gdb_frame {
 	const char *function, *file; // NULL where unknown
 	uint64_t line;
 	bool is_trampoline;
-	const struct mi *variables; // the first of them
+	const char *arguments, *locals; // lines of "NAME = VALUE"
+	const struct mi *on_entry;      // a list of arguments, where a lost one may be NAME@entry
 };
 
 struct backtrace {

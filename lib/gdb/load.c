@@ -1,21 +1,21 @@
 #include "gdb/load.h"
 
-#include "base/outfile.h"
-
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+struct range {
+	uint64_t start, end;
+};
+typedef LIST(struct range) range_list;
 
 // A file that the core carries is only in our memory.
 static const char *share_image(struct script *script, const struct image *image)
 {
-	if (image->fd >= 0)
-		return script_share(script, image->fd);
-	CLEANUP(close_fd) int copy = memfd_create("module", MFD_CLOEXEC);
-	return script_share(script, write_all(copy, image->bytes, image->size) ? copy : -1);
+	return image->fd >= 0 ? script_share(script, image->fd)
+	                      : script_share_bytes(script, image->bytes, image->size);
 }
 
 static void make_directory(struct script *script, const char *path)
@@ -59,11 +59,9 @@ static void add_symbols(struct script *script, const struct image *image, uint64
 	script_ask(script, "add-symbol-file %s -o 0x%" PRIx64, share_image(script, image), bias);
 }
 
-void load_module(struct script *script, const struct module *module)
+static void load_module(struct script *script, const struct module *module)
 {
 	struct binary *binary = module->binary;
-	if (!binary)
-		return;
 	if (image_section(binary->debug, ".gnu_debugaltlink") ||
 	    image_section(binary->image, ".gnu_debugaltlink"))
 		binary_site(binary, 0); // finds the file that dwz made
@@ -74,4 +72,44 @@ void load_module(struct script *script, const struct module *module)
 		add_symbols(script, binary->image, module->bias);
 	if (binary->debug && !is_linked)
 		add_symbols(script, binary->debug, module->bias);
+}
+
+static void add_constants(struct arena *arena, range_list *ranges, const struct module *module)
+{
+	EACH (segment, module->segments) {
+		uint64_t start = module->bias + segment->p_vaddr;
+		if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W))
+			*PUSH(arena, *ranges) = (struct range){ start, start + segment->p_filesz };
+	}
+}
+
+// For memory that the core leaves out, gdb would show zeros, or a variable's value at start-up.
+static void hide_unknown_memory(struct script *script, range_list *known)
+{
+	EACH (segment, script->space->snapshot->segments)
+		*PUSH(&script->arena, *known) =
+			(struct range){ segment->start, segment->start + segment->held };
+	SORT(*known, by_first_member);
+	script_ask(script, "-gdb-set mem inaccessible-by-default on");
+	for (size_t i = 0; i < known->count;) {
+		struct range run = known->at[i++];
+		for (; i < known->count && known->at[i].start <= run.end; i++)
+			run.end = MAX(run.end, known->at[i].end);
+		if (run.start < run.end)
+			script_ask(script, "mem 0x%" PRIx64 " 0x%" PRIx64 " ro", run.start,
+			           run.end);
+	}
+}
+
+void load_modules(struct script *script, bool only_on_stacks)
+{
+	range_list known = { 0 };
+	EACH (module, script->space->modules) {
+		if (!(*module)->binary || (only_on_stacks && !(*module)->is_on_a_stack))
+			continue;
+		load_module(script, *module);
+		if (module_has_code(*module))
+			add_constants(&script->arena, &known, *module);
+	}
+	hide_unknown_memory(script, &known);
 }

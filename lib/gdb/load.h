@@ -3,5 +3,5 @@
 
 #include "gdb/script.h"
 
-// Does nothing for a module that has no file of the right build.
-void load_module(struct script *script, const struct module *module);
+// Leaves out a module that has no file of the right build.
+void load_modules(struct script *script, bool only_on_stacks);

@@ -78,6 +78,11 @@ const struct mi *mi_parse(struct arena *arena, const char *results)
 	return parse_members(&(struct parser){ arena, results }, root, '\0', 0) ? root : NULL;
 }
 
+const char *mi_parse_string(struct arena *arena, const char *quoted)
+{
+	return *quoted == '"' ? parse_string(&(struct parser){ arena, quoted + 1 }) : NULL;
+}
+
 const struct mi *mi_member(const struct mi *tuple, const char *name)
 {
 	const struct mi *member = tuple ? tuple->first : NULL;

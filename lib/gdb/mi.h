@@ -13,6 +13,9 @@ struct mi {
 // Parses name=value pairs, as they follow "^done,". Returns NULL if they are malformed.
 const struct mi *mi_parse(struct arena *arena, const char *results);
 
+// Parses the quoted string of a console record. Returns NULL if it is malformed.
+const char *mi_parse_string(struct arena *arena, const char *quoted);
+
 // These accept NULL, and return it for what is not there.
 const struct mi *mi_member(const struct mi *tuple, const char *name);
 const struct mi *mi_first(const struct mi *tuple, const char *list_name);

@@ -2,7 +2,6 @@
 
 #include "base/outfile.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,6 +46,38 @@ const char *script_share(struct script *script, int fd)
 	return arena_format(&script->arena, "/proc/self/fd/%d", own);
 }
 
+const char *script_share_bytes(struct script *script, const void *bytes, size_t size)
+{
+	CLEANUP(close_fd) int file = memfd_create("ap-gdb", MFD_CLOEXEC);
+	return script_share(script, write_all(file, bytes, size) ? file : -1);
+}
+
+// gdb reads constants from the modules' files only if it has a program, and shows zeros otherwise.
+// The real one may be missing, so it gets one of a single byte, at an address that no process has.
+static const char *share_stand_in(struct script *script)
+{
+	struct stand_in {
+		Elf64_Ehdr header;
+		Elf64_Shdr none, text, names;
+		char name[8];
+	} file = {
+		{ .e_ident = { ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+		  .e_type = ET_EXEC,
+		  .e_machine = script->space->snapshot->arch->machine,
+		  .e_version = EV_CURRENT,
+		  .e_shoff = sizeof file.header,
+		  .e_ehsize = sizeof file.header,
+		  .e_shentsize = sizeof file.text,
+		  .e_shnum = 3,
+		  .e_shstrndx = 2 },
+		.text = { 1, SHT_PROGBITS, SHF_ALLOC, .sh_addr = (uint64_t)1 << 63, .sh_size = 1 },
+		.names = { 0, SHT_STRTAB, .sh_offset = offsetof(struct stand_in, name),
+		           .sh_size = sizeof file.name },
+		"\0.text",
+	};
+	return script_share_bytes(script, &file, sizeof file);
+}
+
 void script_start(struct script *script, struct space *space)
 {
 	*script = (struct script){ .space = space };
@@ -54,6 +85,7 @@ void script_start(struct script *script, struct space *space)
 		script->password = (uint32_t)getpid();
 	for (size_t i = 0; i < COUNT(settings); i++)
 		script_ask(script, "-gdb-set %s", settings[i]);
+	script_ask(script, "-file-exec-file %s", share_stand_in(script));
 	script->core = script_ask(script, "-target-select core %s",
 	                          script_share(script, space->snapshot->fd));
 	// A gdb that does not know the architecture still opens the core.
@@ -75,7 +107,7 @@ void script_free(struct script *script)
 	arena_free(&script->arena);
 }
 
-static void take_answer(struct script *script, const char *line)
+static void take_answer(struct script *script, const char *line, const char *printed)
 {
 	char *rest;
 	size_t index = strtoul(line, &rest, 10);
@@ -83,11 +115,12 @@ static void take_answer(struct script *script, const char *line)
 		return;
 	const char *comma = strchr(rest, ',');
 	const struct mi *results = mi_parse(&script->arena, comma ? comma + 1 : "");
+	struct answer *answer = script->answers.at[index];
+	answer->printed = arena_string(&script->arena, printed);
 	if (results && !starts_with(rest, "^error"))
-		script->answers.at[index]->results = results;
+		answer->results = results;
 	else
-		script->answers.at[index]->error =
-			or_else(mi_text(results, "msg"), "no reason given");
+		answer->error = or_else(mi_text(results, "msg"), "no reason given");
 }
 
 // Returns the last line that is not of the machine interface, which may say what went wrong.
@@ -95,11 +128,18 @@ static const char *take_answers(struct script *script, struct text *output)
 {
 	const char *password = arena_format(&script->arena, "%" PRIu32, script->password);
 	const char *remark = "it said nothing";
-	for (char *rest = output->bytes, *line; (line = strsep(&rest, "\n"));)
-		if (starts_with(line, password))
-			take_answer(script, line + strlen(password));
-		else if (!strchr("~&=*^(", *line))
+	CLEANUP(text_free) struct text printed = { 0 };
+	for (char *rest = output->bytes, *line; (line = strsep(&rest, "\n"));) {
+		if (starts_with(line, password)) {
+			take_answer(script, line + strlen(password), text_string(&printed));
+			text_clear(&printed);
+		} else if (*line == '~') {
+			text_add_string(&printed,
+			                or_else(mi_parse_string(&script->arena, line + 1), ""));
+		} else if (!strchr("&=*^(", *line)) {
 			remark = line;
+		}
+	}
 	return arena_format(&script->arena, "%.200s", remark);
 }
 
@@ -110,17 +150,14 @@ static bool is_foreign(const struct script *script)
 
 static enum child_end run_program(struct script *script, struct child *child, const char *program)
 {
-	CLEANUP(close_fd) int file = memfd_create("script", MFD_CLOEXEC);
-	if (file < 0 || !write_all(file, script->commands.bytes, script->commands.length)) {
-		child->detail = errno;
-		return CHILD_NOT_STARTED;
-	}
+	const char *file =
+		script_share_bytes(script, script->commands.bytes, script->commands.length);
 	// clang-format off
 	const char *argv[] = {
 		program, "-nx", "-batch", "-cd", "/",
 		"-iex", "set auto-load off",
 		"-iex", "set auto-load safe-path /dev/null",
-		"-x", script_share(script, file), NULL
+		"-x", file, NULL
 	};
 	// clang-format on
 	child->argv = argv;

@@ -16,10 +16,11 @@ struct gdb {
 	bool failed;         // some run did, and a warning has said so
 };
 
-// What gdb said to one command. Both are NULL if it did not get that far.
+// What gdb said to one command. All are NULL if it did not get that far.
 struct answer {
 	const struct mi *results;
 	const char *error;
+	const char *printed; // on the console
 };
 
 struct script {
@@ -41,8 +42,9 @@ void script_free(struct script *script);
 // Adds a command of the machine interface. The answer is filled in by script_run.
 PRINTF(2, 3) const struct answer *script_ask(struct script *script, const char *format, ...);
 
-// The name by which gdb can open the descriptor's file.
+// The name by which gdb can open the descriptor's file, or a file of these bytes.
 const char *script_share(struct script *script, int fd);
+const char *script_share_bytes(struct script *script, const void *bytes, size_t size);
 
 // Warns and returns false if gdb did not finish. The answers that it gave are still good.
 bool script_run(struct script *script, struct gdb *gdb, struct writer *out);

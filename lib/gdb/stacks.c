@@ -201,8 +201,7 @@ static void ask_gdb(struct rewriter *rewriter, struct script *script, struct gdb
                     struct writer *warnings)
 {
 	struct space *space = script->space;
-	EACH (module, space->modules)
-		load_module(script, *module);
+	load_modules(script, false);
 	size_t count = space->snapshot->tasks.count;
 	struct gdb_thread *threads = NEW_ARRAY(&rewriter->arena, struct gdb_thread, count);
 	for (size_t i = 0; i < count; i++) {

@@ -118,9 +118,7 @@ static void ask_gdb(struct inquiry *inquiry)
 {
 	CLEANUP(script_free) struct script script;
 	script_start(&script, inquiry->space);
-	EACH (module, inquiry->space->modules)
-		if ((*module)->is_on_a_stack)
-			load_module(&script, *module);
+	load_modules(&script, true);
 	EACH (subject, inquiry->subjects) {
 		const struct frame *last = subject->frames.at[subject->frames.count - 1];
 		size_t depth = MIN(record_number(last->record, FRAME_DEPTH), DEEPEST_FRAME);

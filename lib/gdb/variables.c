@@ -4,6 +4,16 @@
 
 enum { MOST_VARIABLES = 24, LONGEST_NAME = 80, LONGEST_VALUE = 200 };
 
+static const char lost[] = "<optimized out>";
+
+struct listing {
+	struct arena *arena;
+	struct writer *out;
+	const struct record *frame;
+	const struct mi *on_entry;
+	size_t count;
+};
+
 // Cuts between characters.
 static const char *shortened(struct arena *arena, const char *text, size_t longest)
 {
@@ -32,6 +42,8 @@ static const char *brief(struct arena *arena, const char *text)
 {
 	if (starts_with(text, "<error") && strstr(text, "max-value-size"))
 		return "<too large>";
+	if (starts_with(text, "<error") && strstr(text, "Cannot access memory"))
+		return "<not in the core>";
 	const char *referred = *text == '@' ? strstr(text, ": ") : NULL;
 	if (referred)
 		text = arena_format(arena, "%.*s: %s", (int)(referred - text), text,
@@ -39,34 +51,57 @@ static const char *brief(struct arena *arena, const char *text)
 	return shortened(arena, without_string_innards(arena, text), LONGEST_VALUE);
 }
 
-static bool is_worth_a_line(const struct mi *variable)
+static bool is_worth_a_line(const char *kind, const char *name, const char *text)
 {
-	const char *name = mi_text(variable, "name"), *text = mi_text(variable, "value");
-	return name && text && !same(name, "__PRETTY_FUNCTION__") && !same(name, "__func__") &&
-	       (mi_text(variable, "arg") || !same(text, "<optimized out>"));
+	return !same(name, "__PRETTY_FUNCTION__") && !same(name, "__func__") &&
+	       (same(kind, "arg") || !same(text, lost));
 }
 
-// gdb lists the innermost block first, and so may put locals before the arguments.
+static void write_value(struct listing *listing, const char *kind, const char *name,
+                        const char *text)
+{
+	const struct record *frame = listing->frame;
+	WRITE_TEXTS(listing->out, RECORD_VALUE, frame->field[FRAME_TID], frame->field[FRAME_DEPTH],
+	            kind, shortened(listing->arena, name, LONGEST_NAME),
+	            brief(listing->arena, text));
+	write_end(listing->out);
+}
+
+// The caller may still know what it passed.
+static void recover(struct listing *listing, const char **name, const char **text)
+{
+	const char *wanted = arena_format(listing->arena, "%s@entry", *name);
+	for (const struct mi *at = listing->on_entry; at; at = at->next)
+		if (same(mi_text(at, "name"), wanted) &&
+		    !same(or_else(mi_text(at, "value"), lost), lost)) {
+			*name = wanted;
+			*text = mi_text(at, "value");
+		}
+}
+
+static void write_lines(struct listing *listing, const char *kind, const char *printed)
+{
+	for (char *rest = arena_string(listing->arena, printed), *line;
+	     (line = strsep(&rest, "\n"));) {
+		char *equals = strstr(line, " = ");
+		if (!equals)
+			continue;
+		*equals = '\0';
+		const char *name = line, *text = equals + strlen(" = ");
+		if (same(kind, "arg") && same(text, lost))
+			recover(listing, &name, &text);
+		if (is_worth_a_line(kind, name, text) && ++listing->count <= MOST_VARIABLES)
+			write_value(listing, kind, name, text);
+	}
+}
+
 void write_variables(struct writer *out, const struct record *frame, const struct gdb_frame *match)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
-	size_t count = 0;
-	static const char *const kinds[] = { "arg", "local" };
-	for (size_t kind = 0; kind < COUNT(kinds); kind++) {
-		for (const struct mi *at = match->variables; at; at = at->next) {
-			if (!same(kinds[kind], mi_text(at, "arg") ? "arg" : "local") ||
-			    !is_worth_a_line(at) || ++count > MOST_VARIABLES)
-				continue;
-			WRITE_TEXTS(out, RECORD_VALUE, frame->field[FRAME_TID],
-			            frame->field[FRAME_DEPTH], kinds[kind],
-			            shortened(&arena, mi_text(at, "name"), LONGEST_NAME),
-			            brief(&arena, mi_text(at, "value")));
-			write_end(out);
-		}
-	}
-	if (count <= MOST_VARIABLES)
-		return;
-	WRITE_TEXTS(out, RECORD_VALUE, frame->field[FRAME_TID], frame->field[FRAME_DEPTH], "local",
-	            "...", arena_format(&arena, "<%zu more>", count - MOST_VARIABLES));
-	write_end(out);
+	struct listing listing = { &arena, out, frame, match->on_entry };
+	write_lines(&listing, "arg", match->arguments);
+	write_lines(&listing, "local", match->locals);
+	if (listing.count > MOST_VARIABLES)
+		write_value(&listing, "local", "...",
+		            arena_format(&arena, "<%zu more>", listing.count - MOST_VARIABLES));
 }
