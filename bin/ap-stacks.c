@@ -1,33 +1,57 @@
 // Cores to facts: threads, frames, system calls and the memory around lock words.
 
 #include "facts/expand.h"
+#include "live/capture.h"
 
 #include <unistd.h>
 
 static struct search search;
+static struct capture_options live = { .observe_ms = UINT64_MAX };
 
 static const struct cli cli = {
 	"ap-stacks",
-	"[OPTION]... [CORE]...",
-	"Print the facts in core dumps as a stream of records. With no CORE, read standard input.",
-	(const struct cli_option[]){ SEARCH_OPTIONS(search), { 0 } },
+	"[OPTION]... [CORE]...\n       ap-stacks [OPTION]... -p PID",
+	"Print the facts in core dumps, or in a live process, as a stream of records.\n"
+	"With no CORE, read a core or a stream from standard input.",
+	(const struct cli_option[]){ SEARCH_OPTIONS(search), CAPTURE_OPTIONS(live), { 0 } },
 };
 
-int main(int argc, char **argv)
+static bool describe_live(struct writer *out)
 {
-	char **files = cli_start(&cli, argc, argv);
 	struct why why;
-	if (!search_start(&search, &why))
+	CLEANUP(capture_free) struct capture capture = { .options = &live };
+	if (!capture_take(&capture, &why))
 		cli_die("%s", why.text);
-	if (!*files && isatty(STDIN_FILENO))
-		cli_misuse("name a core file");
+	describe_snapshots(out, &search, capture.snapshots.at, capture.snapshots.count);
+	return true;
+}
 
-	CLEANUP(writer_free) struct writer out = { stdout };
-	struct expander expander = { &out, &search };
+static bool describe_files(struct writer *out, char **files)
+{
+	struct expander expander = { out, &search };
 	if (!*files)
 		expand_operand(&expander, "-");
 	for (; *files && !ferror(stdout); files++)
 		expand_operand(&expander, *files);
 	expander_finish(&expander);
-	return cli_finish(expander.failed ? EXIT_TROUBLE : 0);
+	return !expander.failed;
+}
+
+int main(int argc, char **argv)
+{
+	char **files = cli_start(&cli, argc, argv);
+	struct why why;
+	if (live.pids.count && *files)
+		cli_misuse("give either cores or -p, not both");
+	if (!live.pids.count &&
+	    (live.with_children || live.never_stops || live.observe_ms != UINT64_MAX))
+		cli_misuse("--children, --observe and --no-stop go with -p");
+	if (!live.pids.count && !*files && isatty(STDIN_FILENO))
+		cli_misuse("name a core file, or a process with -p");
+	if (!search_start(&search, &why))
+		cli_die("%s", why.text);
+
+	CLEANUP(writer_free) struct writer out = { stdout };
+	bool succeeded = live.pids.count ? describe_live(&out) : describe_files(&out, files);
+	return cli_finish(succeeded ? 0 : EXIT_TROUBLE);
 }

@@ -66,10 +66,13 @@ const struct arch arch_aarch64 = {
 	.slot = in_order,
 	.thread_pointer_slot = -1,
 	.syscall_slot = -1,
+	.number_slot = X8,
+	.restart_rewind = 4,
 	// struct rt_sigframe: 128 bytes of siginfo, then a ucontext with its sigcontext at 176.
 	.signal = { .trampoline = "\x68\x11\x80\xd2\x01\x00\x00\xd4",
 	            .trampoline_size = 8,
 	            .info = 0,
+	            .stack = 144,
 	            .fault_address = 304,
 	            .registers = 312,
 	            .slot = in_order },

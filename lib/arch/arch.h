@@ -47,6 +47,7 @@ struct signal_layout {
 	const char *trampoline; // the code that calls rt_sigreturn
 	size_t trampoline_size;
 	int32_t info;                       // siginfo_t
+	int32_t stack;                      // the stack_t that describes the alternate stack
 	int32_t registers;                  // the first saved register
 	const uint8_t *slot;                // by DWARF number
 	int32_t fault_address, trap, error; // 0 where the architecture has none
@@ -68,6 +69,8 @@ struct arch {
 	const uint8_t *slot;     // by DWARF number
 	int thread_pointer_slot; // negative if the thread pointer has a note of its own
 	int syscall_slot;        // negative if there is none
+	int number_slot;         // where a waiting call's number is
+	size_t restart_rewind;   // how far a core's pc is moved back for a call that will restart
 	struct signal_layout signal;
 
 	// Whether a thread with these slots is inside a system call.

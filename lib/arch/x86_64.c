@@ -85,10 +85,12 @@ const struct arch arch_x86_64 = {
 	.slot = slot,
 	.thread_pointer_slot = FS_BASE_SLOT,
 	.syscall_slot = ORIG_RAX_SLOT,
+	.number_slot = ORIG_RAX_SLOT,
 	// struct rt_sigframe after its return address: a ucontext with its sigcontext at 40.
 	.signal = { .trampoline = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",
 	            .trampoline_size = 9,
 	            .info = 304,
+	            .stack = 16,
 	            .registers = 40,
 	            .slot = signal_slot,
 	            .error = 40 + 19 * 8,

@@ -53,6 +53,12 @@ static void print_help(const struct cli *cli)
 	printf("\nThe manual is %s(1).\n", cli->name);
 }
 
+void cli_add_word(struct cli_words *words, const char *word)
+{
+	words->at = resize(words->at, (words->count + 1) * sizeof *words->at);
+	words->at[words->count++] = word;
+}
+
 static void store(const struct cli_option *option, const char *value)
 {
 	if (option->flag) {
@@ -60,9 +66,7 @@ static void store(const struct cli_option *option, const char *value)
 	} else if (option->text) {
 		*option->text = value;
 	} else if (option->words) {
-		struct cli_words *words = option->words;
-		words->at = resize(words->at, (words->count + 1) * sizeof *words->at);
-		words->at[words->count++] = value;
+		cli_add_word(option->words, value);
 	} else if (!parse_number(value, option->number)) {
 		cli_misuse("--%s takes a whole number, not '%s'", option->name, value);
 	}

@@ -10,6 +10,8 @@ struct cli_words {
 	size_t count;
 };
 
+void cli_add_word(struct cli_words *words, const char *word);
+
 // Exactly one of flag, text, number and words says where the option's value goes.
 struct cli_option {
 	const char *name;

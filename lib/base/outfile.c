@@ -96,7 +96,12 @@ void outfile_close(struct outfile *file)
 
 int scratch_file(struct why *why)
 {
-	const char *directory = getenv("TMPDIR");
+	return scratch_file_in(NULL, why);
+}
+
+int scratch_file_in(const char *directory, struct why *why)
+{
+	directory = or_else(directory, getenv("TMPDIR"));
 	if (!directory || !*directory)
 		directory = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 	CLEANUP(text_free) struct text name = { 0 };

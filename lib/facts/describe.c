@@ -110,7 +110,8 @@ static void pass_on_facts(struct process_facts *process, struct map *written, st
 		}
 		bool is_about_waits = fact->type == RECORD_FD || fact->type == RECORD_OWNER;
 		bool is_about_other = fact->type == RECORD_PROCESS || fact->type == RECORD_THREAD ||
-		                      fact->type == RECORD_SYSCALL || fact->type == RECORD_KFRAME;
+		                      fact->type == RECORD_SYSCALL || fact->type == RECORD_MAP ||
+		                      fact->type == RECORD_MEMORY;
 		if (fact->type == RECORD_WARNING)
 			WRITE_WARNING(process->out, fact->field[WARNING_CODE], "%s",
 			              or_else(fact->field[WARNING_TEXT], "-"));

@@ -99,11 +99,14 @@ static void check_mention(struct ref_scan *scan, uint64_t value, const char *whe
 // glibc's waiter keeps a record for cancellation: the condition variable, then its mutex.
 static void check_condvar(struct ref_scan *scan, uint64_t value, uint64_t next)
 {
+	if (scan->own.address - value > condvar_offsets[COUNT(condvar_offsets) - 1])
+		return;
+	bool is_mapped = snapshot_segment(scan->process->snapshot, next) ||
+	                 snapshot_mapping(scan->process->snapshot, next);
 	for (size_t i = 0; i < COUNT(condvar_offsets); i++) {
-		uint64_t word;
 		if (value != scan->own.address - condvar_offsets[i] || next % 8 || next == value ||
-		    next - value < 48 || !snapshot_word(scan->process->snapshot, next, &word) ||
-		    !scan->wants_condvar || space_is_code(scan->process->space, next))
+		    next - value < 48 || !is_mapped || !scan->wants_condvar ||
+		    space_is_code(scan->process->space, next))
 			continue;
 		scan->wants_condvar = false;
 		start_ref(scan, value, "stack");

@@ -94,7 +94,8 @@ static void add_source_owners(struct moment *moment, struct lock *lock, const st
 	EACH (each, lock->owners) {
 		const struct record *owner = *each;
 		struct thread *holder = moment_thread(moment, owner->field[OWNER_TID]);
-		if (same(owner->field[OWNER_HOW], "exited"))
+		if (same(owner->field[OWNER_HOW], "exited") &&
+		    record_number(owner, OWNER_TID) == wait->owner_tid)
 			*PUSH(moment->arena, lock->holds) =
 				(struct hold){ owner->field[OWNER_TID], "gone" };
 		// Within one process, nothing says which thread has a descriptor. Alone, a thread

@@ -116,14 +116,24 @@ void write_bytes(struct writer *out, const uint8_t *bytes, size_t size)
 	}
 }
 
-void write_time(struct writer *out, struct timespec time)
+static void add_time(struct text *text, struct timespec time)
 {
 	struct tm utc;
 	char seconds[64];
 	if (gmtime_r(&time.tv_sec, &utc) && strftime(seconds, sizeof seconds, "%FT%T", &utc))
-		text_format(column(out), "%s.%06ldZ", seconds, time.tv_nsec / 1000);
+		text_format(text, "%s.%06ldZ", seconds, time.tv_nsec / 1000);
 	else
-		write_text(out, NULL);
+		text_add_char(text, '-');
+}
+
+void write_time(struct writer *out, struct timespec time)
+{
+	add_time(column(out), time);
+}
+
+void write_tag_time(struct writer *out, const char *key, struct timespec time)
+{
+	add_time(tag(out, key), time);
 }
 
 void write_tag(struct writer *out, const char *key, const char *text)

@@ -38,7 +38,8 @@ void snapshot_apply_facts(struct snapshot *snapshot)
 	if (snapshot_fact(snapshot, RECORD_MAP))
 		snapshot->mappings.count = 0;
 	for (struct record *fact = snapshot->facts; fact; fact = fact->next) {
-		if (fact->type == RECORD_MAP)
+		if (fact->type == RECORD_MAP &&
+		    record_number(fact, MAP_PID) == (uint64_t)snapshot->pid)
 			*PUSH(&snapshot->arena, snapshot->mappings) = read_mapping(fact);
 		if (fact->type == RECORD_THREAD && record_tag(fact, "unread"))
 			*map_slot_number(&snapshot->arena, &threads,

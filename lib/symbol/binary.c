@@ -10,7 +10,7 @@ struct binary *binary_new(struct search *search, struct image *image, const char
                           const char *path)
 {
 	struct image *debug = NULL;
-	if (!image_debug_section(image, ".debug_info"))
+	if (!search->skips_debug_files && !image_debug_section(image, ".debug_info"))
 		debug = search_debug_file(search, build_id, path, image);
 	if (!image && !debug)
 		return NULL;
@@ -149,8 +149,9 @@ const struct site *binary_site(struct binary *binary, uint64_t address)
 		return *slot;
 	struct place places[MOST_INLINED];
 	places[0] = (struct place){ 0 };
-	size_t count =
-		dwarf_of(binary) ? scopes_at(binary->arena, &binary->scopes, address, places) : 0;
+	size_t count = !binary->search->skips_debug_files && dwarf_of(binary)
+	                       ? scopes_at(binary->arena, &binary->scopes, address, places)
+	                       : 0;
 	count = MAX(count, 1);
 	binary->missing = or_else(binary->missing, binary->scopes.missing_split);
 

@@ -11,6 +11,7 @@ struct search {
 	const char *perf_map;        // or NULL
 	struct cli_words debug_dirs; // none for the default
 	bool use_debuginfod;
+	bool skips_debug_files; // unwinding alone needs none
 
 	struct arena arena;
 	struct map binaries; // those already loaded, for the next core

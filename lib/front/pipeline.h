@@ -1,0 +1,27 @@
+// A pipeline of our tools, to be run or to be shown.
+#pragma once
+
+#include "base/cli.h"
+
+typedef LIST(const char *) command;
+
+struct pipeline {
+	struct arena arena;
+	LIST(command *) stages;
+	const char *output; // NULL for standard output
+};
+
+command *add_stage(struct pipeline *pipeline, const char *tool);
+void add_word(struct pipeline *pipeline, command *stage, const char *word);
+
+// These add nothing for an option that is not set.
+void add_flag(struct pipeline *pipeline, command *stage, const char *option, bool is_set);
+void add_option(struct pipeline *pipeline, command *stage, const char *option, const char *value);
+void add_options(struct pipeline *pipeline, command *stage, const char *option,
+                 struct cli_words values);
+
+// Prints it as a shell would take it.
+void pipeline_explain(const struct pipeline *pipeline);
+
+// Returns the worst status of any stage. The output file appears only if none was in trouble.
+int pipeline_run(struct pipeline *pipeline);

@@ -1,0 +1,23 @@
+// Stopping and releasing one thread, so that it cannot tell. All on one thread of ours: when that
+// ends, however it ends, the kernel releases whatever it still holds.
+#pragma once
+
+#include "live/target.h"
+
+// Whether a thread that /proc shows like this would go on, after a stop, as if there had been none.
+bool is_safe_to_stop(struct live_thread *thread, const struct look *look);
+
+// Whether a stop in this call could make it return with only part of its work done.
+bool may_be_cut_short(const struct look *look);
+
+// Asks the thread to stop. Fails if it has gone, or has another tracer.
+bool seize(struct live_thread *thread);
+
+// Waits until it has stopped, and reads its registers. Gives up at the deadline, or soon after
+// the patience has run out if the thread is in uninterruptible sleep. SIGCHLD must be blocked.
+bool await_stop(struct live_thread *thread, uint64_t patience, uint64_t deadline);
+
+void release(struct live_thread *thread);
+
+// Fills in the few registers that /proc shows.
+void take_registers_from_look(struct live_thread *thread);
