@@ -310,6 +310,9 @@ fake() {
 	values -e prog stream >out
 	equal "$(shown store out)" "arg amount=43"
 	contains "$(shown descend out)" "arg level=2,local square=4"
+
+	fake native 'exec gdb "$@"'
+	gdb -nx -batch -ex 'set architecture aarch64' || passes_through gdb-failed 2 -e prog --gdb ./native
 }
 
 @test "it never attaches" {

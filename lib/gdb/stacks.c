@@ -14,6 +14,7 @@ struct row {
 	const struct gdb_frame *frame;
 	const struct module *module;
 	const struct site *site;
+	const struct place *place; // in the site, or NULL if gdb divides that differently
 	const struct record *twin; // our own frame for the same call, or NULL
 	bool is_inline;
 	const char *via;
@@ -55,16 +56,14 @@ static size_t add_call(struct arena *arena, struct gdb_thread *thread, size_t fi
 	       most = MIN(site ? site->count : 1, thread->backtrace->frames.count - first);
 	while (count < most && frame[count].pc == frame->pc)
 		count++;
-	for (size_t i = 0; i < count; i++)
-		*PUSH(arena, thread->rows) = (struct row){
-			frame + i,
-			module,
-			site,
-			.is_inline = i + 1 < count,
-			.via = !first     ? "regs"
-			       : is_exact ? "signal"
-			                  : "gdb",
-		};
+	const char *via = !first ? "regs" : is_exact ? "signal" : "gdb";
+	for (size_t i = 0; i < count; i++) {
+		struct row *row = PUSH(arena, thread->rows);
+		*row = (struct row){ frame + i, module, site, .is_inline = i + 1 < count,
+			             .via = via };
+		if (site && (site->count == count || !row->is_inline))
+			row->place = &site->places[site->count - count + i];
+	}
 	return count;
 }
 
@@ -103,16 +102,14 @@ static void choose_frames(struct rewriter *rewriter, struct gdb_thread *thread,
 	rewriter->kept += backtrace_is_answered(backtrace);
 }
 
-// The rules know libc's functions by their public names, where gdb has internal aliases.
+// The rules know functions by our spelling. gdb has libc's internal aliases, and its own for Rust.
 static const char *function_of(struct arena *arena, const struct row *row)
 {
-	const char *theirs = row->frame->function;
-	const char *ours = row->site   ? row->site->places[row->site->count - 1].function
+	const char *ours = row->place  ? row->place->function
 	                   : row->twin ? row->twin->field[FRAME_FUNCTION]
 	                               : NULL;
-	if (!row->is_inline && (!theirs || !row->frame->file || (*theirs == '_' && ours)))
-		return ours;
-	return readable_name(arena, theirs);
+	// Without debug information, gdb may take the nearest symbol for the function.
+	return ours || !row->frame->file ? ours : readable_name(arena, row->frame->function);
 }
 
 static void write_row(struct rewriter *rewriter, const char *tid, size_t depth,

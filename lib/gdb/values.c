@@ -25,7 +25,8 @@ struct inquiry {
 	struct writer *out;
 	struct space *space;
 	LIST(struct subject) subjects;
-	struct map warned; // modules, by their start
+	struct map warned;    // modules, by their start
+	bool lacks_registers; // of some thread that has values
 };
 
 static bool has_debug_info(const struct module *module)
@@ -105,12 +106,9 @@ static size_t write_values(struct inquiry *inquiry, const struct subject *subjec
 			write_variables(inquiry->out, (*frame)->record, match);
 		unmatched += !match;
 	}
-	if (unmatched < subject->frames.count &&
-	    subject->task->unknown & inquiry->space->snapshot->arch->preserved)
-		WRITE_WARNING(inquiry->out, "unread",
-		              "thread %s was not stopped, so the core lacks most of its registers; "
-		              "a value that optimised code kept in one may wrongly show as 0",
-		              subject->thread->tid);
+	inquiry->lacks_registers |=
+		unmatched < subject->frames.count &&
+		subject->task->unknown & inquiry->space->snapshot->arch->preserved;
 	return unmatched;
 }
 
@@ -157,6 +155,12 @@ static void derive_for_process(struct inquiry *inquiry, const struct process *pr
 			add_subject(inquiry, *thread);
 	if (inquiry->subjects.count)
 		ask_gdb(inquiry);
+	if (inquiry->lacks_registers)
+		WRITE_WARNING(
+			inquiry->out, "unread",
+			"%s lacks most registers of the threads that were not stopped; a value "
+			"that optimised code kept in one may wrongly show as 0",
+			snapshot.source);
 	EACH (subject, inquiry->subjects)
 		stack_free(&subject->stack);
 }
