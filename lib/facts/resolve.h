@@ -8,11 +8,14 @@
 struct resolver {
 	struct search *search;
 	struct arena *arena;
-	struct map programs; // PID to its exe= tag
-	struct map threads;  // TID to its PID
-	struct map modules;  // by PID and base name
+	struct map processes;         // PID to its record
+	struct map threads;           // TID to its PID
+	struct map modules;           // by PID and base name
+	struct known_module *unnamed; // the -e file, for frames that name no module
+	bool has_used_given;
 	const char *tid;
-	size_t added; // inline frames so far in that thread, by which later depths move
+	size_t inlined; // frames with inline=1 just before this one
+	size_t added;   // inline frames so far in that thread, by which later depths move
 };
 
 // Writes the record, resolved if it is a frame that can be.
