@@ -66,6 +66,18 @@ fake() {
 	equal "$(shown look_up again)" "arg key=42"
 }
 
+@test "cores from ap-capture, and a live source that has none" {
+	stage sleeping-holder
+	ap-capture -p "$pid" -o stopped | values --stacks | diagnose | values >out
+	equal "$(verdict out) $(shown wait_for_backend out)" "sleep-under-lock arg seconds=300"
+	equal "$(column warning 3 out)" ""
+	ap-capture --no-stop -p "$pid" -o unstopped | stacks | diagnose | values >out
+	equal "$(shown wait_for_backend out)" "arg seconds=300"
+	equal "$(grep by=ap-gdb out | column warning 3)" unread
+	stacks -p "$pid" | diagnose >stream
+	passes_through no-core 0
+}
+
 @test "each call of a recursion has its own values, and --frames bounds them" {
 	build
 	crashed
