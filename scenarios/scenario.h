@@ -21,7 +21,8 @@ enum { LIFETIME = 300 }; // seconds, in case nobody ends the scenario
 
 static int announced;
 
-// Prints "ROLE TID". A role that begins with "busy" never comes to rest.
+// Prints "ROLE TID". A role that begins with "busy" never comes to rest, and "restless"
+// says that the program as a whole does not.
 static inline void announce(const char *role)
 {
 	char line[64];

@@ -1,0 +1,3 @@
+// The same waits in musl.
+// compiler: musl-gcc
+#include "ownerless.c" // NOLINT(bugprone-suspicious-include)
