@@ -22,7 +22,9 @@ struct spacing {
 static bool split(const char *line, struct parts *parts)
 {
 	const char *bracket = ends_with(line, "]") ? strrchr(line, '[') : NULL;
-	const char *at = bracket ? bracket + 1 : "";
+	if (!bracket)
+		return false;
+	const char *at = bracket + 1;
 	if (!take_address(&at, &parts->pc) || !same(at, "]") || at - bracket < 3 + FEWEST_DIGITS)
 		return false;
 	const char *end = bracket - (bracket > line && bracket[-1] == ' ');

@@ -30,9 +30,10 @@ static const char *coredumpctl_find_frame(const char *line)
 
 static void parse_module(struct import *import, const char *at, struct shown_frame *frame)
 {
-	const char *plus = find_last(at, " + "), *digits = plus ? plus + strlen(" + ") : "";
-	frame->has_offset = take_address(&digits, &frame->offset);
-	frame->module = copy_span(&import->arena, at, plus ? plus : at + strlen(at) - 1);
+	const char *plus = strrchr(at, '+'), *digits = plus ? after_blanks(plus + 1) : "";
+	frame->has_offset = plus && take_address(&digits, &frame->offset);
+	const char *end = frame->has_offset ? plus - (plus[-1] == ' ') : at + strlen(at) - 1;
+	frame->module = copy_span(&import->arena, at, end);
 	if (same(frame->module, "n/a")) {
 		frame->module = NULL;
 		frame->has_offset = false;
@@ -135,12 +136,17 @@ static const char *coredumpctl_joint(const char *so_far, const char *line)
 {
 	if (*so_far == '#')
 		return find_module(so_far) ? NULL : " ";
-	return ends_with(so_far, " build-id") || starts_with(line, "build-id ") ? " " : NULL;
+	return ends_with(so_far, " with") || ends_with(so_far, " build-id") ||
+	                       starts_with(line, "build-id ")
+	               ? " "
+	               : NULL;
 }
 
 const struct format coredumpctl_format = {
 	.name = "coredumpctl",
 	.find_frame = coredumpctl_find_frame,
+	.passes_for = &eu_stack_format,
+	.telltale = "Stack trace of thread ",
 	.headings = (const char *const[]){ "Stack trace of thread *", "PID: *", "Module *",
 	                                   "#* 0x*", NULL },
 	.joint = coredumpctl_joint,

@@ -28,7 +28,10 @@ static const char *find_address(const char *arguments, const char *name, uint64_
 		if (start > arguments && !strchr("( =", start[-1]))
 			continue;
 		skip(&at, "@entry");
-		if (skip(&at, "=") && take_address(&at, address))
+		if (!skip(&at, "="))
+			continue;
+		skip_blanks(&at);
+		if (take_address(&at, address))
 			return at;
 	}
 	return NULL;

@@ -11,6 +11,11 @@ struct format {
 	// that finds the most frames is the text's.
 	const char *(*find_frame)(const char *line);
 
+	// A format that this one's frames look like when they are wrapped or cut, and words that
+	// tell the two apart. Optional.
+	const struct format *passes_for;
+	const char *telltale;
+
 	// Patterns for other lines that begin something, and so never continue a wrapped line.
 	const char *const *headings; // up to NULL; optional
 

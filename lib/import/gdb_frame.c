@@ -10,6 +10,7 @@ static bool is_pseudo_frame(const char *text)
 // A C++ name has parentheses too, but neither "name=" inside them nor a place after them.
 static bool begins_arguments(const char *at)
 {
+	skip_blanks(&at); // where the line was wrapped
 	if (skip(&at, ")") || skip(&at, "...)"))
 		return !*at || starts_with(at, " at") || starts_with(at, " from");
 	size_t length = name_length(at);
@@ -88,7 +89,11 @@ static bool parse_place(struct import *import, const char *rest, struct shown_fr
 		frame->module = arena_string(&import->arena, from + strlen(" from "));
 		rest = or_else(copy_span(&import->arena, rest, from), "");
 	}
-	return set_file_and_line(import, frame, after_blanks(rest));
+	// People write remarks after the frame that they suspect.
+	skip_blanks(&rest);
+	return set_file_and_line(import, frame, rest) ||
+	       set_file_and_line(import, frame,
+	                         or_else(take_until(&import->arena, &rest, " "), ""));
 }
 
 bool gdb_parse_frame(struct import *import, const char *text, struct shown_frame *frame,

@@ -6,6 +6,9 @@
 
 enum { BATCH_LINES = 20000 };
 
+// Any long log has a line or two that could be a profile's. A profile has one in so many, or more.
+enum { PROFILE_DENSITY = 8 };
+
 // The earlier wins a tie.
 const struct format *const import_formats[] = {
 	&gdb_format,      &lldb_format,   &coredumpctl_format,
@@ -29,6 +32,16 @@ const char *import_format_names(struct arena *arena)
 	return names;
 }
 
+static const struct format *unmask(const struct paste *paste, const struct format *seeming)
+{
+	for (const struct format *const *format = import_formats; seeming && *format; format++)
+		if ((*format)->passes_for == seeming)
+			EACH (line, paste->lines)
+				if (strstr(line->text, (*format)->telltale))
+					return *format;
+	return seeming;
+}
+
 static const struct format *detect(const struct paste *paste)
 {
 	const struct format *best = NULL;
@@ -37,12 +50,14 @@ static const struct format *detect(const struct paste *paste)
 		size_t count = 0;
 		EACH (line, paste->lines)
 			count += !!paste_find_frame(*format, line->text);
-		if (count > most) {
+		bool is_sparse =
+			(*format)->is_profile && count < paste->lines.count / PROFILE_DENSITY;
+		if (count > most && !is_sparse) {
 			most = count;
 			best = *format;
 		}
 	}
-	return best;
+	return unmask(paste, best);
 }
 
 static bool looks_like_frame(const struct import *import, const char *text)

@@ -161,19 +161,27 @@ static bool lldb_read(struct import *import, const char *line)
 	return true;
 }
 
+// A frame ends in its place, or in the distance into its function.
+static bool is_whole(const char *frame)
+{
+	const char *last = strrchr(frame, ' '), *open = strchr(frame, '(');
+	if (open && !closing_of(open))
+		return false;
+	bool ends_in_digit = strchr("0123456789", frame[strlen(frame) - 1]);
+	return (last[1] == '[' && strstr(frame, " at ")) ||
+	       (ends_in_digit && (last[-1] == '+' || starts_with(last - 3, " at ")));
+}
+
 // A thread's line is followed by its frames, or by the next thread.
 static const char *lldb_joint(const char *so_far, const char *line)
 {
 	if (!lldb_find_frame(so_far))
 		return strstr(so_far, "thread #") ? " " : NULL;
-	const char *open = strchr(so_far, '(');
-	bool is_open = (open && !closing_of(open)) || ends_with(so_far, " at") ||
-	               ends_with(so_far, " +") || ends_with(so_far, "[inlined]") ||
-	               ends_with(so_far, ",");
-	bool is_rest = same(line, "at") || starts_with(line, "at ") || starts_with(line, "+ ") ||
-	               starts_with(line, "[inlined]") || starts_with(line, "const") ||
-	               (!strchr(so_far, '`') && strchr(line, '`'));
-	return is_open || is_rest ? " " : NULL;
+	if (!strchr(so_far, '`'))
+		return strchr(line, '`') ? " " : NULL;
+	return !is_whole(so_far) || starts_with(line, "[opt]") || starts_with(line, "[inlined]")
+	               ? " "
+	               : NULL;
 }
 
 const struct format lldb_format = {

@@ -50,14 +50,26 @@ static bool may_continue(const char *text, const char *next)
 	return true;
 }
 
+// The words around a paste can be wider than it. Its own widest may have lost a blank at the end.
+static size_t widest_line(const struct paste *paste)
+{
+	size_t of_all = 0, of_frames = 0;
+	bool has_usual = false;
+	EACH (line, paste->lines) {
+		of_all = MAX(of_all, line->width);
+		has_usual |= line->width == USUAL_SCREEN;
+		if (strstr(line->text, "0x"))
+			of_frames = MAX(of_frames, line->width);
+	}
+	return of_frames +
+	       (of_frames + 1 == of_all || (has_usual && of_frames + 1 == USUAL_SCREEN));
+}
+
 // A terminal cuts many different lines at the same column, and none reaches past it. A mailer
 // breaks lines at blanks, anywhere near its margin. Returns 0 if no terminal was at work.
 static size_t screen_width(const struct paste *paste)
 {
-	size_t widest = 0, at_edge = 0, near_edge = 0;
-	EACH (line, paste->lines)
-		if (strstr(line->text, "0x"))
-			widest = MAX(widest, line->width);
+	size_t widest = widest_line(paste), at_edge = 0, near_edge = 0;
 	const char *first = NULL;
 	bool is_varied = widest == USUAL_SCREEN;
 	for (size_t i = 0; i + 1 < paste->lines.count; i++) {
@@ -96,7 +108,7 @@ void paste_join_cut_lines(struct paste *paste)
 			// A blank in the last column has been trimmed.
 			bool lost_blank = lines[last].width + 1 == width;
 			if ((lines[last].width != width && !lost_blank) ||
-			    starts_with(lines[last + 1].text, "    ") ||
+			    starts_with(lines[last + 1].text, lost_blank ? " " : "  ") ||
 			    !may_continue(lines[last].text, lines[last + 1].text))
 				break;
 			text_format(&joined, "%s%s", lost_blank ? " " : "", lines[last + 1].text);
@@ -169,16 +181,26 @@ void paste_drop_prefixes(struct paste *paste, const struct format *format)
 	}
 }
 
+// Some programs that wrap at blanks also cut a word that fills a whole line.
+static bool is_cut_word(const struct pasted_line *line, const char *rest, size_t margin)
+{
+	const char *word = after_blanks(line->text);
+	return line->width == margin && margin >= NARROWEST_SCREEN && !strchr(word, ' ') &&
+	       *rest != '(' && !starts_with(rest, "at ") && !ends_with(word, ",") && *rest != '>';
+}
+
 void paste_join_wrapped_lines(struct paste *paste, const struct format *format)
 {
 	CLEANUP(text_free) struct text joined = { 0 };
 	struct pasted_line *lines = paste->lines.at;
+	size_t margin = widest_line(paste);
 	for (size_t i = 0; format->joint && i < paste->lines.count; i++) {
 		if (!lines[i].text || !begins_something(format, lines[i].text))
 			continue;
 		text_clear(&joined);
 		text_add_string(&joined, after_blanks(lines[i].text));
 		size_t length = joined.length;
+		struct pasted_line last = lines[i];
 		for (size_t next = i + 1; next < MIN(paste->lines.count, i + MOST_PIECES); next++) {
 			const char *piece = after_blanks(lines[next].text), *joint;
 			if (!*piece)
@@ -186,7 +208,9 @@ void paste_join_wrapped_lines(struct paste *paste, const struct format *format)
 			if (begins_something(format, piece) ||
 			    !(joint = format->joint(joined.bytes, piece)))
 				break;
-			text_format(&joined, "%s%s", joint, piece);
+			text_format(&joined, "%s%s", is_cut_word(&last, piece, margin) ? "" : joint,
+			            piece);
+			last = lines[next];
 			lines[next].text = NULL;
 		}
 		if (joined.length > length)

@@ -106,19 +106,23 @@ static bool is_quoted(const struct pasted_line *line)
 	return *after_blanks(line->text) == '>';
 }
 
-// A lone ">" is more likely the rest of a C++ name that was wrapped.
+// A ">" can also be the rest of a C++ name that was wrapped. So it takes two lines to make a
+// quotation, and none gets deeper right after such a name.
 static void drop_quoting(struct paste *paste, size_t from)
 {
-	bool after_quoted = false;
+	size_t depth = 0;
 	for (size_t i = from; i < paste->lines.count; i++) {
 		struct pasted_line *line = &paste->lines.at[i];
-		bool has_mark = is_quoted(line);
-		if (has_mark &&
-		    (after_quoted || (i + 1 < paste->lines.count && is_quoted(line + 1)))) {
-			for (line->text = after_blanks(line->text); skip(&line->text, ">");)
-				skip(&line->text, " ");
+		bool has_company = depth || (i + 1 < paste->lines.count && is_quoted(line + 1));
+		bool may_be_name =
+			i > from && strstr(line[-1].text, "::") && strpbrk(line[-1].text, "<>");
+		size_t most = !has_company                              ? 0
+		              : may_be_name && !strchr(line->text, '#') ? depth
+		                                                        : SIZE_MAX;
+		for (depth = 0; depth < most && is_quoted(line); depth++) {
+			line->text = after_blanks(line->text) + 1;
+			skip(&line->text, " ");
 		}
-		after_quoted = has_mark;
 	}
 }
 
