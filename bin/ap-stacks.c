@@ -26,17 +26,6 @@ static bool describe_live(struct writer *out)
 	return true;
 }
 
-static bool describe_files(struct writer *out, char **files)
-{
-	struct expander expander = { out, &search };
-	if (!*files)
-		expand_operand(&expander, "-");
-	for (; *files && !ferror(stdout); files++)
-		expand_operand(&expander, *files);
-	expander_finish(&expander);
-	return !expander.failed;
-}
-
 int main(int argc, char **argv)
 {
 	char **files = cli_start(&cli, argc, argv);
@@ -52,6 +41,7 @@ int main(int argc, char **argv)
 		cli_die("%s", why.text);
 
 	CLEANUP(writer_free) struct writer out = { stdout };
-	bool succeeded = live.pids.count ? describe_live(&out) : describe_files(&out, files);
+	bool succeeded = live.pids.count ? describe_live(&out)
+	                                 : expand_files(&(struct expander){ &out, &search }, files);
 	return cli_finish(succeeded ? 0 : EXIT_TROUBLE);
 }

@@ -83,3 +83,22 @@ at_rest() {
 waits_in() {
 	grep -qE "$2" "/proc/$1/wchan"
 }
+
+# is_in_call TID PATTERN: the thread is blocked in a system call whose name matches.
+is_in_call() {
+	local number column=3
+	[[ $HOSTTYPE == x86_64 ]] || column=4
+	read -r number _ <"/proc/$1/syscall"
+	awk -F'[(",) ]+' -v number="$number" -v column="$column" -v name="$2" \
+		'$column == number && $2 ~ name { found = 1 } END { exit !found }' \
+		"$(dirname "${BASH_SOURCE[0]}")/../formats/syscalls.def"
+}
+
+# has_computed PID: the process uses a fifth of a second of CPU after the first time that we ask.
+has_computed() {
+	local fields ticks
+	read -ra fields <"/proc/$1/stat"
+	ticks=$((fields[13] + fields[14]))
+	: "${first_ticks:=$ticks}"
+	((ticks - first_ticks >= 20))
+}

@@ -93,6 +93,10 @@ struct arch {
 	// Whether the address is in a short loop that does nothing but wait for memory to change.
 	bool (*is_busy_wait)(const struct code *code, uint64_t address);
 
+	// The length of the instruction at the address, or 0. The operand is the fixed address that
+	// it names, or 0.
+	size_t (*fixed_operand)(const struct code *code, uint64_t address, uint64_t *operand);
+
 	// Follows the code from pc to where it returns, and gives up to room shapes, likeliest
 	// first. A function that can only halt is a thread's outermost.
 	size_t (*read_epilogues)(const struct code *code, uint64_t pc, bool after_call,

@@ -65,6 +65,15 @@ static bool is_division(const struct code *code, uint64_t address)
 	return x86_decode_at(code, address, &op) && (op.opcode | 1) == 0xf7 && op.extension >= 6;
 }
 
+static size_t fixed_operand(const struct code *code, uint64_t address, uint64_t *operand)
+{
+	struct x86_instruction op;
+	if (!x86_decode_at(code, address, &op))
+		return 0;
+	*operand = op.base == RIP ? address + op.length + (uint64_t)op.displacement : 0;
+	return op.length;
+}
+
 const struct arch arch_x86_64 = {
 	.name = "x86_64",
 	.machine = EM_X86_64,
@@ -100,6 +109,7 @@ const struct arch arch_x86_64 = {
 	.follows_call = follows_call,
 	.syscall_before = syscall_before,
 	.is_stub = is_stub,
+	.fixed_operand = fixed_operand,
 	.is_division = is_division,
 	.is_busy_wait = x86_is_busy_wait,
 	.read_epilogues = x86_read_epilogues,

@@ -4,6 +4,7 @@
 #include "snapshot/descriptor.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 static void describe_header(struct writer *out, const struct snapshot *snapshot)
 {
@@ -49,7 +50,10 @@ static void describe_identity(struct process_facts *process)
 		write_text(out, snapshot->command);
 	}
 	write_tag_count(out, "threads", snapshot->tasks.count);
-	write_tag(out, "exe", executable ? executable->path : NULL);
+	const char *chosen =
+		module_has_code(executable) ? process->space->search->executable : NULL;
+	CLEANUP(free_pointer) char *absolute = chosen ? realpath(chosen, NULL) : NULL;
+	write_tag(out, "exe", or_else(absolute, executable ? executable->path : NULL));
 	write_tag(out, "core", snapshot->core_path);
 	write_tag(out, "libc", libc_of(snapshot));
 	write_tags_of(out, own, (const char *const[]){ "threads", "exe", "core", "libc", NULL });

@@ -19,7 +19,9 @@ static void report(struct expander *expander, const struct why *why)
 
 static void describe_group(struct expander *expander, struct capture_group *group)
 {
-	if (group->snapshots.count)
+	if (group->snapshots.count && expander->describe)
+		expander->describe(expander->context, group->snapshots.at, group->snapshots.count);
+	else if (group->snapshots.count)
 		describe_snapshots(expander->out, expander->search, group->snapshots.at,
 		                   group->snapshots.count);
 	EACH (snapshot, group->snapshots)
@@ -111,7 +113,7 @@ static void expand_stream(struct expander *expander, struct input *input)
 	expander->failed |= in.failed || in.was_cut || !is_stream;
 }
 
-void expand_operand(struct expander *expander, const char *path)
+static void expand_operand(struct expander *expander, const char *path)
 {
 	struct why why;
 	CLEANUP(input_close) struct input input;
@@ -123,9 +125,14 @@ void expand_operand(struct expander *expander, const char *path)
 		expand_stream(expander, &input);
 }
 
-void expander_finish(struct expander *expander)
+bool expand_files(struct expander *expander, char *const *files)
 {
+	if (!*files)
+		expand_operand(expander, "-");
+	for (; *files && !ferror(stdout); files++)
+		expand_operand(expander, *files);
 	EACH (group, expander->waiting)
 		describe_group(expander, group);
 	arena_free(&expander->arena);
+	return !expander->failed;
 }

@@ -7,11 +7,14 @@
 struct expander {
 	struct writer *out;
 	struct search *search;
+	// If set, takes the place of describe_snapshots.
+	void (*describe)(void *context, struct snapshot **snapshots, size_t count);
+	void *context;
 	bool failed; // a message has said why
 
 	struct arena arena;
 	LIST(struct capture_group) waiting; // for the other cores of their capture
 };
 
-void expand_operand(struct expander *expander, const char *path);
-void expander_finish(struct expander *expander);
+// No files means standard input. Returns false if a message has said what could not be read.
+bool expand_files(struct expander *expander, char *const *files);

@@ -22,6 +22,7 @@ struct process_facts {
 	struct map word_at;   // by address
 	struct map mentioned; // by every address through which a thread may refer to a lock's word
 	size_t lock_words;
+	struct map named_in;  // the lock words that each function names, by the pc of a frame in it
 	struct map described; // the symbols and mappings that are already out
 	LIST(uint64_t) places;
 };
@@ -41,8 +42,9 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 
 void collect_words(struct process_facts *process);
 void describe_refs(struct process_facts *process, const struct thread_facts *thread);
-void describe_words(struct process_facts *process);               // also the places
-void note_place(struct process_facts *process, uint64_t address); // for a symbol and a map record
+void describe_words(struct process_facts *process); // also the places
+void describe_place_later(struct process_facts *process,
+                          uint64_t address); // for a symbol and a map record
 
 bool died_of_signal(const struct snapshot *snapshot);
 void describe_signals(struct process_facts *process, const struct thread_facts *thread);

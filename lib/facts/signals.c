@@ -74,7 +74,7 @@ static void start_signal(struct process_facts *process, const char *tid, const s
 	WRITE_TEXTS(out, RECORD_SIGNAL, tid, fatal_signal(death->number)->name, code_name(death));
 	if (has_address(death)) {
 		write_address(out, death->address);
-		note_place(process, death->address);
+		describe_place_later(process, death->address);
 	}
 	if (death->has_details && death->code <= 0)
 		write_tag_count(out, "sender", (uint32_t)death->sender);

@@ -112,7 +112,7 @@ static void check_condvar(struct ref_scan *scan, uint64_t value, uint64_t next)
 		start_ref(scan, value, "stack");
 		write_tag_address(scan->process->out, "next", next);
 		write_end(scan->process->out);
-		note_place(scan->process, next);
+		describe_place_later(scan->process, next);
 	}
 }
 
@@ -141,6 +141,47 @@ static void scan_stack(struct ref_scan *scan, bool wants_locks)
 	}
 }
 
+typedef LIST(uint64_t) address_list;
+
+// The lock words whose addresses the function has in its instructions, up to the frame's pc.
+static const address_list *named_before(struct process_facts *process,
+                                        const struct stack_frame *frame)
+{
+	enum { LONGEST_FUNCTION = 16 << 10 };
+	struct arena *arena = &process->snapshot->arena;
+	void **slot = map_slot_number(arena, &process->named_in, frame->pc);
+	if (*slot)
+		return *slot;
+	address_list *named = *slot = NEW(arena, address_list);
+	const struct module *module = space_module(process->space, frame_address(frame));
+	uint64_t entry =
+		module_has_code(module)
+			? binary_site(module->binary, frame_address(frame) - module->bias)->entry
+			: 0;
+	if (!entry || frame->pc - (entry += module->bias) > LONGEST_FUNCTION)
+		return named;
+	uint64_t operand;
+	for (size_t length;
+	     entry < frame->pc &&
+	     (length = process->arch->fixed_operand(&process->space->code, entry, &operand));
+	     entry += length)
+		if (operand && map_get_number(&process->word_at, operand))
+			*PUSH(arena, *named) = operand;
+	return named;
+}
+
+// Optimised code keeps the address of a static lock in no register, but in its instructions.
+static void scan_code(struct ref_scan *scan)
+{
+	enum { FRAMES_SCANNED = 8 };
+	const struct stack *stack = scan->thread->stack;
+	for (size_t i = 0; i < MIN(stack->frames.count, FRAMES_SCANNED); i++) {
+		const address_list *named = named_before(scan->process, &stack->frames.at[i]);
+		EACH (address, *named)
+			check_mention(scan, *address, "code", i);
+	}
+}
+
 void describe_refs(struct process_facts *process, const struct thread_facts *thread)
 {
 	const struct arch *arch = process->arch;
@@ -153,6 +194,8 @@ void describe_refs(struct process_facts *process, const struct thread_facts *thr
 			check_mention(&scan, thread->registers.value[reg], arch->register_name[reg],
 			              SIZE_MAX);
 	scan_stack(&scan, wants_locks);
+	if (wants_locks && arch->fixed_operand)
+		scan_code(&scan);
 }
 
 static void describe_memory(struct process_facts *process, uint64_t word)
@@ -221,7 +264,7 @@ static void describe_mapping(struct process_facts *process, uint64_t address)
 	write_mapping(process->out, process->pid, &mapping);
 }
 
-void note_place(struct process_facts *process, uint64_t address)
+void describe_place_later(struct process_facts *process, uint64_t address)
 {
 	*PUSH(&process->snapshot->arena, process->places) = address;
 }
@@ -230,7 +273,7 @@ void describe_words(struct process_facts *process)
 {
 	EACH (word, process->words) {
 		describe_memory(process, (*word)->address);
-		note_place(process, (*word)->address);
+		describe_place_later(process, (*word)->address);
 	}
 	EACH (place, process->places) {
 		describe_symbol(process, *place);

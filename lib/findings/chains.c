@@ -147,6 +147,7 @@ bool has_nothing_else_to_do(struct analysis *analysis, const struct thread *thre
 		EACH (other, thread->process->threads)
 			first->process_serves |= (*other)->is_idle &&
 			                         !same((*other)->reason, "join") &&
+			                         !same((*other)->reason, "child") &&
 			                         !same((*other)->reason, "sleep") &&
 			                         !same((*other)->reason, "signal");
 	}

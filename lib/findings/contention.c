@@ -24,7 +24,7 @@ void find_allocator_contention(struct analysis *analysis)
 		return;
 	const struct lock *lock = waiters.at[0]->awaits;
 	struct thread *holder = lock_sole_holder(lock);
-	if (holder && !thread_is(holder, "running") && holder->awaits)
+	if (holder && !thread_is(holder, "running"))
 		return; // the cause lies further on
 	struct finding *finding =
 		add_finding(analysis, "allocator-contention", WARNING, TIER_CAUSE, holder);

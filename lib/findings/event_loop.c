@@ -10,8 +10,7 @@ static bool blocks_its_loop(struct moment *moment, const struct thread *thread)
 		return false;
 	if (thread_is(thread, "running"))
 		return is_hot(thread) && !thread_measure(thread, "switches", 0);
-	if (same(thread->reason, "poll") || same(thread->reason, "accept"))
-		return false;
+
 	return !thread_is(thread, "io") || !thread->syscall || thread_sleeps_in_call(thread) ||
 	       (thread_tag(thread, "cpu") && !thread_measure(thread, "switches", 0));
 }
@@ -44,7 +43,7 @@ void find_blocked_event_loops(struct analysis *analysis)
 		                       capitalized(moment, thread_words(moment, thread)), loop,
 		                       activity_words(moment, thread), site_words(moment, thread));
 		finding->impact = "Until the handler returns, no other client, timer or event of "
-		                  "that loop is served.";
+				  "that loop is served.";
 		add_evidence(analysis, finding,
 		             "The loop's %s is on the stack, but its poll is not.",
 		             frame_name(moment, dispatch));

@@ -64,6 +64,23 @@ static bool reads_the_unknown(struct moment *moment, const struct thread *thread
 	       (!same(thread_call(thread), "read") || thread_argument(thread, 3) > LARGEST_NOTICE);
 }
 
+// A process that does nothing but wait for a child is only as healthy as that child.
+static void look_at_children(struct gaps *gaps)
+{
+	EACH (each, gaps->analysis->moment->threads) {
+		const struct thread *thread = *each;
+		bool is_seen = thread->process->is_outside ||
+		               (thread->awaits && thread->awaits->holds.count) ||
+		               gaps->analysis->moment->processes.count > 1;
+		if (same(thread->reason, "child") && !is_seen &&
+		    has_nothing_else_to_do(gaps->analysis, thread)) {
+			add_gap(gaps, "the process only waits for a child, which was not examined",
+			        "Run autopsy --children on the live process.");
+			return;
+		}
+	}
+}
+
 static void look_at_threads(struct gaps *gaps)
 {
 	static const struct {
@@ -150,6 +167,7 @@ void judge_health(struct analysis *analysis)
 	}
 	look_at_stream(&gaps);
 	look_at_threads(&gaps);
+	look_at_children(&gaps);
 	if (!gaps.finding)
 		report_health(analysis);
 }

@@ -34,14 +34,17 @@ static const struct holding {
 	  "Hold the lock for less time, take it less often, or split it into several." },
 };
 
-// Waiters that wake more often than once a millisecond show a lock that changes hands.
-static bool changes_hands(const struct analysis *analysis, const struct lock *lock)
+enum { LONGEST_TURN_US = 5000 };
+
+// Waiters that keep waking show a lock that changes hands.
+static bool changes_hands(const struct analysis *analysis, const struct lock *lock,
+                          const struct thread *holder)
 {
 	uint64_t window = record_tag_number(analysis->moment->batch->snapshot, "observe_us", 0),
-		 switches = 0;
+		 switches = thread_measure(holder, "switches", 0);
 	EACH (waiter, lock->waiters)
 		switches += thread_measure(*waiter, "switches", 0);
-	return window && switches * 1000 > window;
+	return window && switches * LONGEST_TURN_US > window;
 }
 
 // Caught in the act of locking or unlocking, the holder is not doing any work of its own.
@@ -59,7 +62,7 @@ static const struct holding *holding_for(struct analysis *analysis, const struct
 {
 	const struct holding *holding = holdings, *last = &holdings[COUNT(holdings) - 1];
 	if (thread_is(holder, "running") &&
-	    (changes_hands(analysis, lock) || is_passing_through(analysis->moment, holder)))
+	    (changes_hands(analysis, lock, holder) || is_passing_through(analysis->moment, holder)))
 		return last;
 	while (holding < last && !(thread_is(holder, holding->state) &&
 	                           (!holding->reason || same(holding->reason, holder->reason))))

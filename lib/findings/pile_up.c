@@ -10,7 +10,9 @@ static bool is_asleep(struct moment *moment, const struct thread *thread)
 	       own_frame_from(moment, thread, 0);
 }
 
-// How many of the program's own functions two stacks share, from the thread's entry inward.
+// How many of the program's own functions two stacks share, from the thread's entry inward, if they
+// part at two places in the last of them. Stacks that part at one place have only come through a
+// wrapper that starts threads, or runs jobs, of every kind.
 static size_t shared_calls(struct moment *moment, const struct thread *a, const struct thread *b)
 {
 	size_t shared = 0, nameless = 0;
@@ -21,12 +23,15 @@ static size_t shared_calls(struct moment *moment, const struct thread *a, const 
 			break;
 		has_launcher |=
 			!shared && starts_with(frame->record->field[FRAME_MODULE], "libstdc++");
-		if (own_frame_from(moment, a, i) == frame) {
-			shared++;
-			nameless += !frame_function(frame);
-		}
+		bool is_own = own_frame_from(moment, a, i) == frame;
+		shared += is_own;
+		nameless += is_own && !frame_function(frame);
+		if (frames_at_same_place(frame, &b->frames.at[j]))
+			continue;
+		bool waits_right_there = frame == thread_site(moment, a);
+		return (has_launcher && nameless) || waits_right_there ? MIN(shared, 1) : shared;
 	}
-	return has_launcher && nameless && shared > 1 ? 1 : shared;
+	return 0;
 }
 
 // The threads that do the same job, have got further, and are slow there.
@@ -38,8 +43,7 @@ static thread_list find_users(struct analysis *analysis, const struct thread *wa
 	const struct frame *site = thread_site(moment, waiter);
 	EACH (each, waiter->process->threads) {
 		struct thread *other = *each;
-		bool is_slow = (thread_is(other, "io") &&
-		                !(other->is_idle && same(other->reason, "accept"))) ||
+		bool is_slow = (thread_is(other, "io") && !(other->is_idle && waiter->is_idle)) ||
 		               same(other->reason, "sleep") || same(other->reason, "signal") ||
 		               same(other->reason, "child");
 		if (is_slow && !link_of(analysis, other)->is_explained && other->frames.count &&

@@ -56,6 +56,17 @@ bool is_return_address(struct space *space, uint64_t address, uint64_t *target)
 	return !*target || space_is_code(space, *target);
 }
 
+bool is_program_start(struct space *space, uint64_t return_address)
+{
+	enum { LONGEST_START = 64 };
+	uint64_t start = snapshot_auxv(space->snapshot, AT_ENTRY), target;
+	if (!start || return_address - start > LONGEST_START)
+		return false;
+	// musl's _start is shorter than that, and the function that it calls comes right after it.
+	return !is_return_address(space, return_address, &target) || !target ||
+	       target >= return_address || target < start;
+}
+
 enum step step_over_signal(struct cursor *cursor)
 {
 	const struct arch *arch = cursor->arch;

@@ -3,7 +3,7 @@
 #include "unwind/step.h"
 
 enum { FARTHEST_SCAN = 128 << 10, LARGEST_FRAME = 1 << 20, LARGEST_FUNCTION = 64 << 10 };
-enum { FRAMES_TO_CHECK = 8, WORDS_PAST_CANDIDATE = 512 };
+enum { FRAMES_TO_CHECK = 8, WORDS_PAST_CANDIDATE = 512, LARGEST_START_FRAME = 512 };
 
 // How sure we are that a word on the stack is this frame's return address.
 enum confidence { IMPOSSIBLE, TAIL_CALL, POSSIBLE, CERTAIN };
@@ -20,6 +20,9 @@ static enum confidence judge_call(const struct cursor *cursor, uint64_t slot, ui
 	uint64_t pc = cursor_pc(cursor), target;
 	if (!is_return_address(space, address, &target))
 		return IMPOSSIBLE;
+	// musl gets from the program's start to main by jumps that leave no trace.
+	if (is_program_start(space, address))
+		return slot - cursor_sp(cursor) < LARGEST_START_FRAME ? TAIL_CALL : IMPOSSIBLE;
 	const struct module *here = space_module(space, pc);
 	if (!target || (!here && !space_module(space, target)))
 		return POSSIBLE;

@@ -38,6 +38,7 @@ uint64_t cursor_entry(const struct cursor *cursor); // of its function; 0 if unk
 void cursor_set(struct cursor *cursor, int reg, uint64_t value);
 void cursor_return(struct cursor *cursor, uint64_t pc, uint64_t sp, enum via via);
 
+bool is_program_start(struct space *space, uint64_t return_address); // into _start
 bool is_trampoline(struct space *space, uint64_t address);
 
 // Whether the address is in code, and right after a call. The target is 0 unless that is direct.

@@ -1,6 +1,6 @@
 #include "unwind/step.h"
 
-enum { MOST_STACK_SWITCHES = 64, LONGEST_START = 64 };
+enum { MOST_STACK_SWITCHES = 64 };
 
 const char *via_name(enum via via)
 {
@@ -18,23 +18,13 @@ void stack_free(struct stack *stack)
 	arena_free(&stack->arena);
 }
 
-static bool is_program_start(const struct cursor *cursor)
-{
-	uint64_t start = snapshot_auxv(cursor->space->snapshot, AT_ENTRY), target;
-	uint64_t pc = cursor_pc(cursor);
-	if (!start || cursor->is_exact || pc - start > LONGEST_START)
-		return false;
-	// musl's _start is shorter than that, and the function that it calls comes right after it.
-	return !is_return_address(cursor->space, pc, &target) || !target || target >= pc;
-}
-
 static enum step step_without_cfi(struct cursor *cursor)
 {
 	struct space *space = cursor->space;
 	uint64_t pc = cursor_pc(cursor), word;
 	if (is_trampoline(space, pc))
 		return step_over_signal(cursor);
-	if (is_program_start(cursor))
+	if (!cursor->is_exact && is_program_start(space, pc))
 		return STEP_OUTERMOST;
 	if (!snapshot_word(space->snapshot, cursor_sp(cursor), &word) && !cursor->is_exact)
 		return STEP_NO_MEMORY;

@@ -163,7 +163,8 @@ static struct wait wait_by_names(struct moment *moment, const struct thread *thr
 	if (rule)
 		wait = (struct wait){ rule->field[LEAF_STATE], rule->field[LEAF_REASON],
 			              .is_idle = record_flag(rule, "idle") };
-	else if (!is_running && (kstate || !frame_function(thread->frames.at)))
+	else if (!is_running && (kstate || !frame_function(thread->frames.at) ||
+	                         record_flag(thread->frames.at->record, "return")))
 		return (struct wait){ "unknown" };
 
 	if (same(wait.state, "blocked"))
@@ -182,7 +183,7 @@ static void apply_inside_rule(struct wait *wait, const struct record *rule)
 {
 	const char *state = rule->field[INSIDE_STATE];
 	bool was_blocked = same(wait->state, "blocked");
-	if (wait->is_certain && was_blocked)
+	if (wait->is_certain && was_blocked && !record_flag(rule, "always"))
 		return;
 	wait->state = or_else(state, wait->state);
 	wait->reason = or_else(rule->field[INSIDE_REASON], wait->reason);
@@ -194,13 +195,24 @@ static void apply_inside_rule(struct wait *wait, const struct record *rule)
 		wait->mode = same(state, "blocked") ? or_else(wait->mode, "lock") : NULL;
 }
 
+// A loop's own poll is right above its dispatch function. One further up is a handler's.
+static bool is_in_handler(struct moment *moment, const struct thread *thread)
+{
+	struct frame *loop = loop_frame(moment, thread);
+	uint64_t between = 0;
+	for (struct frame *frame = thread->frames.at; loop && frame < loop; frame++)
+		between += !frame_traits(moment, frame)->is_plumbing &&
+		           !record_flag(frame->record, "inline");
+	return loop && between > record_tag_number(frame_traits(moment, loop)->loop, "poll", 1);
+}
+
 static void judge_idleness(struct moment *moment, const struct thread *thread, struct wait *wait)
 {
 	// A plain rule only says which primitive this is, so the others still have their say.
 	const struct record *rule = find_inside_rule(moment, thread, wait->reason, true);
 	if (rule && !wait->is_certain) {
 		apply_inside_rule(wait, rule);
-		wait->is_idle = true;
+		wait->is_idle = same(wait->state, "sleeping");
 	}
 	rule = find_inside_rule(moment, thread, wait->reason, false);
 	if (rule)
@@ -208,6 +220,8 @@ static void judge_idleness(struct moment *moment, const struct thread *thread, s
 	else if (same(wait->state, "sleeping") && wait->is_idle)
 		wait->is_idle =
 			!loop_frame(moment, thread) && work_depth(moment, thread) < MID_WORK_DEPTH;
+	else if (same(wait->state, "io") && wait->is_idle)
+		wait->is_idle = !is_in_handler(moment, thread);
 }
 
 struct wait wait_of(struct moment *moment, struct thread *thread)
