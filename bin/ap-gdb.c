@@ -1,6 +1,7 @@
 // Adds arguments and locals through gdb, or stands in for ap-stacks with gdb's frames.
 
-#include "gdb/operands.h"
+#include "facts/expand.h"
+#include "gdb/stacks.h"
 #include "gdb/values.h"
 #include "moment/filter.h"
 
@@ -39,6 +40,18 @@ static void derive(struct moment *moment, struct writer *out)
 	values_derive(&values, moment, out);
 }
 
+static void describe(void *out, struct snapshot **snapshots, size_t count)
+{
+	stacks_describe(&gdb, out, &search, snapshots, count);
+}
+
+static int print_stacks(char **files)
+{
+	CLEANUP(writer_free) struct writer out = { stdout };
+	struct expander expander = { &out, &search, describe, &out };
+	return cli_finish(expand_files(&expander, files) ? 0 : EXIT_TROUBLE);
+}
+
 int main(int argc, char **argv)
 {
 	char **files = cli_start(&cli, argc, argv);
@@ -56,7 +69,7 @@ int main(int argc, char **argv)
 		cli_misuse("name a core file");
 
 	int status = wants_stacks
-	                     ? cli_finish(operands_expand(&gdb, &search, files) ? 0 : EXIT_TROUBLE)
+	                     ? print_stacks(files)
 	                     : filter_run(&(struct filter){ derive }, &rules, files);
 	return gdb.failed ? EXIT_TROUBLE : status;
 }
