@@ -31,3 +31,62 @@ $(TOOLS): $(BIN)/%: $(BUILD)/bin/%.o $(BUILD)/libautopsy.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LDLIBS)
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+
+# Debian's and Ubuntu's names. The demo needs only the first list.
+BUILD_PACKAGES = gcc make libc6-dev libdw-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev \
+	liblz4-dev liblzma-dev zlib1g-dev uthash-dev
+TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dwz musl-tools gawk \
+	mawk zstd lz4 xz-utils procps util-linux bsdutils cmark-gfm gcc-aarch64-linux-gnu \
+	libc6-dev-arm64-cross qemu-user libabsl-dev libjemalloc-dev libevent-dev libglib2.0-dev libuv1-dev
+LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc
+BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time
+ACCURACY_PACKAGES = redis-server redis-tools memcached mariadb-server-core mariadb-client-core \
+	postgresql nginx-light curl nodejs rustc python3 golang-go default-jdk-headless
+
+asked = $(filter $(1),$(MAKECMDGOALS))
+PACKAGES = $(BUILD_PACKAGES) $(if $(call asked,bench),$(BENCH_PACKAGES)) \
+	$(if $(call asked,accuracy),$(TEST_PACKAGES) $(ACCURACY_PACKAGES)) \
+	$(if $(call asked,test check lint),$(TEST_PACKAGES)) $(if $(call asked,lint),$(LINT_PACKAGES)) \
+	$(if $(filter-out deps,$(MAKECMDGOALS)),,$(TEST_PACKAGES) $(LINT_PACKAGES))
+
+# Installs what the other targets on the command line need; alone, what test and lint need.
+deps:
+	@lib/packaging/install-packages $(sort $(PACKAGES))
+
+# Even with -j, nothing is compiled before the packages are there.
+$(OBJECTS) $(TOOLS:$(BIN)/%=$(BUILD)/bin/%.o) lint: | $(call asked,deps)
+
+demo: all
+	@PATH="$(abspath $(BIN)):$$PATH" scenarios/demo
+
+test check: all
+	@AUTOPSY_BIN="$(abspath $(BIN))" tests/run
+
+accuracy: all
+	@AUTOPSY_BIN="$(abspath $(BIN))" tests/accuracy
+
+bench: all
+	@AUTOPSY_BIN="$(abspath $(BIN))" tests/bench/run
+
+C_FILES = $(shell find bin lib scenarios tests -name '*.c' -o -name '*.cc')
+SCRIPTS = .ci/run $(shell grep -rlIE '^.!/bin/(ba)?sh' lib scenarios tests) \
+	$(shell find scenarios tests -name '*.bats' -o -name '*.bash' -o -name '*.sh')
+
+lint:
+	clang-format --dry-run -Werror $(C_FILES) $(shell find lib scenarios tests -name '*.h')
+	shellcheck -x $(sort $(SCRIPTS))
+	mandoc -Tlint -W warning man/*
+	$(MAKE) -s BUILD=$(BUILD)/strict BIN=$(BUILD)/strict CFLAGS='$(CFLAGS) -Werror' all tidy
+
+tidy: $(C_FILES:%=$(BUILD)/%.tidy)
+
+$(BUILD)/%.tidy: % .clang-tidy $(wildcard lib/*/*.h)
+	@mkdir -p $(@D)
+	clang-tidy --quiet $< -- $(OWN_CPPFLAGS) $(if $(filter %.cc,$<),-std=gnu++17,-std=gnu11) \
+		>$@.log 2>&1 || { cat $@.log; false; }
+	@touch $@
+
+clean:
+	rm -rf $(BUILD) $(TOOLS)
+
+.PHONY: all deps demo test check accuracy bench lint tidy clean

@@ -34,6 +34,7 @@ background() {
 	"$@" </dev/null >>log 2>&1 3>&- &
 	pid=$!
 	echo "$pid" >>"$BATS_TEST_TMPDIR/pids"
+	disown "$pid"
 }
 
 # role NAME: the TIDs that announced it.

@@ -96,5 +96,8 @@ uint64_t thread_measure(const struct thread *thread, const char *key, uint64_t f
 // Whether the thread uses all the CPU that it can get. Without measures, running is enough.
 bool is_hot(const struct thread *thread);
 
+// Whether the thread was caught in a read or write that did not wait, on a socket or the like.
+bool is_passing_data(struct moment *moment, const struct thread *thread);
+
 // Whether the thread reads something that may just as well be its next piece of work.
 bool is_unclear_read(struct moment *moment, const struct thread *thread);

@@ -115,14 +115,20 @@ static void report_contention(struct analysis *analysis, const struct group *gro
 		add_suspects(analysis, finding, first->awaits);
 	if (add_tips(analysis, finding, first))
 		return;
+	if (!first->syscall) {
+		add_advice(analysis, finding,
+		           "Get a core, or run autopsy on the live process: the lock's memory "
+		           "names its holder, and shows whether this is a deadlock.");
+		return;
+	}
 	if (first->awaits && record_flag(first->awaits->record, "shared"))
 		add_advice(analysis, finding,
 		           "Capture the live process with ap-capture, which keeps shared memory "
 		           "and follows the lock to its owner's process.");
 	add_advice(analysis, finding,
-	           "Capture again. If the same threads still wait, look for the holder among those "
-	           "that "
-	           "do not; if they take turns, shorten the critical section or split the lock.");
+	           "Capture again. If the same threads still wait, the holder is stuck: look among "
+	           "the other threads. If they take turns, shorten the critical section or split "
+	           "the lock.");
 }
 
 // A thread that is itself behind a known holder is not where its chain ends.

@@ -22,8 +22,8 @@ static bool spins(struct moment *moment, const struct thread *thread)
 
 static bool computes(struct moment *moment, const struct thread *thread)
 {
-	(void)moment;
-	return thread_is(thread, "running") && is_hot(thread);
+	bool is_busy_with_io = thread_tag(thread, "cpu") && is_passing_data(moment, thread);
+	return (thread_is(thread, "running") || is_busy_with_io) && is_hot(thread);
 }
 
 static void by_function(struct moment *moment, const struct thread *thread, struct text *key)
@@ -85,18 +85,22 @@ void find_hot_loops(struct analysis *analysis)
 		const struct thread *first = group->threads.at[0];
 		struct finding *finding = report_busy(analysis, "hot-loop", TIER_SYMPTOM, group);
 		bool was_watched = thread_tag(first, "cpu");
-		finding->summary =
-			say(moment, "%s %s%s.", capitalized(moment, thread_words(moment, first)),
-		            was_watched ? "computes without a pause"
-		                        : "is computing, perhaps in a hot loop,",
-		            site_words(moment, first));
+		finding->summary = say(
+			moment, "%s %s%s.", capitalized(moment, thread_words(moment, first)),
+			thread_measure(first, "transfers", 0)
+				? "uses all the CPU that it gets, reading and writing as it goes,"
+			: was_watched ? "computes without a pause"
+				      : "is computing, perhaps in a hot loop,",
+			site_words(moment, first));
 		add_advice(analysis, finding,
 		           "Check that the loop in %s can end; if it is only slow, profile it with "
-		           "perf record -t %s.",
-		           frame_name(moment, thread_site(moment, first)), first->tid);
+		           "perf record%s%s.",
+		           frame_name(moment, thread_site(moment, first)),
+		           number_or(first->tid, 0) ? " -t " : "",
+		           number_or(first->tid, 0) ? first->tid : "");
 		if (!was_watched)
 			add_advice(analysis, finding,
-			           "A core shows one moment. Run autopsy on the live process to "
+			           "This is one moment only. Run autopsy on the live process to "
 			           "measure how much CPU the thread uses.");
 	}
 }

@@ -2,17 +2,16 @@
 
 #include "findings/analysis.h"
 
-// A loop that serves many short requests is also found inside a handler, but keeps coming back
-// to its poll.
+// A loop that serves many short requests is also found inside a handler. But it keeps coming back
+// to its poll or, if it is saturated, at least to reading and writing.
 static bool blocks_its_loop(struct moment *moment, const struct thread *thread)
 {
 	if (thread->is_idle || !loop_frame(moment, thread) || thread_is(thread, "crashed"))
 		return false;
 	if (thread_is(thread, "running"))
-		return is_hot(thread) && !thread_measure(thread, "switches", 0);
-
-	return !thread_is(thread, "io") || !thread->syscall || thread_sleeps_in_call(thread) ||
-	       (thread_tag(thread, "cpu") && !thread_measure(thread, "switches", 0));
+		return is_hot(thread) && !thread_measure(thread, "switches", 0) &&
+		       !thread_measure(thread, "transfers", 0);
+	return !is_passing_data(moment, thread);
 }
 
 static void add_backlog(struct analysis *analysis, struct finding *finding,
@@ -39,9 +38,13 @@ void find_blocked_event_loops(struct analysis *analysis)
 		struct finding *finding =
 			add_finding(analysis, "event-loop-blocked", WARNING, TIER_CAUSE, thread);
 		finding->held = group->weight + explain_threads(analysis, &group->threads);
-		finding->summary = say(moment, "%s blocks the %s event loop: a handler %s%s.",
-		                       capitalized(moment, thread_words(moment, thread)), loop,
-		                       activity_words(moment, thread), site_words(moment, thread));
+		finding->summary =
+			say(moment, "%s %s the %s event loop: a handler %s%s.",
+		            capitalized(moment, thread_words(moment, thread)),
+		            thread_is(thread, "running") && !thread_tag(thread, "cpu")
+		                    ? "may be blocking"
+		                    : "blocks",
+		            loop, activity_words(moment, thread), site_words(moment, thread));
 		finding->impact = "Until the handler returns, no other client, timer or event of "
 				  "that loop is served.";
 		add_evidence(analysis, finding,

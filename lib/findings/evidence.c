@@ -45,6 +45,9 @@ uint64_t thread_measure(const struct thread *thread, const char *key, uint64_t f
 
 const char *share_words(struct analysis *analysis, uint64_t count)
 {
+	if (same(record_tag(analysis->moment->batch->snapshot, "kind"), "profile"))
+		return say(analysis->moment, "%" PRIu64 " of %" PRIu64 " samples", count,
+		           analysis->total);
 	if (count == 1 && analysis->total == 1)
 		return "The only thread";
 	if (count > analysis->total)

@@ -14,10 +14,22 @@ bool is_unclear_read(struct moment *moment, const struct thread *thread)
 	       (same(kind, "unix") && !starts_with(fd->field[FD_TARGET], "/"));
 }
 
+bool is_passing_data(struct moment *moment, const struct thread *thread)
+{
+	const struct record *fd = descriptor_of(moment, thread);
+	const char *call = thread_call(thread), *kstate = thread_tag(thread, "kstate");
+	if (!thread_is(thread, "io") || !call || thread_sleeps_in_call(thread) ||
+	    (kstate && !same(kstate, "R")))
+		return false;
+	if (fd)
+		return !same(fd->field[FD_KIND], "file") && !same(fd->field[FD_KIND], "device");
+	return starts_with(call, "recv") || same(thread->reason, "poll") ||
+	       loop_frame(moment, thread);
+}
+
 static bool does_io(struct moment *moment, const struct thread *thread)
 {
-	(void)moment;
-	return thread_is(thread, "io") && !thread->is_idle;
+	return thread_is(thread, "io") && !thread->is_idle && !is_passing_data(moment, thread);
 }
 
 static void by_wait(struct moment *moment, const struct thread *thread, struct text *key)

@@ -69,6 +69,8 @@ static void write_usage(struct writer *out, const struct usage *before, const st
 	write_tag_count(out, "switches", after->switches - before->switches);
 	write_tag_count(out, "preempted", after->preemptions - before->preemptions);
 	write_tag_count(out, "faults", after->faults - before->faults);
+	write_tag_count(out, "transfers",
+	                after->transfers - MIN(before->transfers, after->transfers));
 }
 
 // "[<0>] function+0x1a/0x40", innermost first.

@@ -16,6 +16,8 @@ static struct usage read_usage(struct live_thread *thread)
 	usage.faults = proc_stat_field(stat, 10) + proc_stat_field(stat, 12);
 	// Without scheduler statistics there are only ticks, of 10 ms.
 	usage.cpu_ns = (proc_stat_field(stat, 14) + proc_stat_field(stat, 15)) * 10000000;
+	const char *io = proc_read(tasks, "%d/io", thread->tid);
+	usage.transfers = proc_number(io, "syscr:") + proc_number(io, "syscw:");
 	char *times = proc_read(tasks, "%d/schedstat", thread->tid);
 	if (times && *times != '0') {
 		usage.cpu_ns = strtoull(times, &times, 10);

@@ -5,7 +5,9 @@
 #include "live/target.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 enum { PAGES_AT_ONCE = 512 };
@@ -120,6 +122,21 @@ size_t copy_range(struct target *target, uint64_t start, uint64_t end, enum copy
 			                      how);
 	}
 	return copied;
+}
+
+// Every process has the same vdso, so pages that the target has not touched can come from ours.
+void copy_vdso(struct target *target, const struct mapping *vdso)
+{
+	CLEANUP(close_fd) int self = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+	size_t size = vdso->end - vdso->start;
+	uint8_t *ours = arena_alloc(target->arena, size), first[PAGE];
+	copy_range(target, vdso->start, vdso->start + PAGE, COPY_ALWAYS);
+	bool is_same =
+		pread(self, ours, size, (off_t)getauxval(AT_SYSINFO_EHDR)) == (ssize_t)size &&
+		read_copied(target, vdso->start, first, PAGE) && memcmp(first, ours, PAGE) == 0;
+	for (size_t at = PAGE; is_same && at < size; at += PAGE)
+		keep_page(target, vdso->start + at, ours + at);
+	copy_range(target, vdso->start, vdso->end, COPY_ALWAYS);
 }
 
 static uint32_t flags_at(const struct snapshot *snapshot, uint64_t address)

@@ -174,7 +174,7 @@ static void copy_modules(struct target *target)
 	size_t copied = 0;
 	EACH (mapping, snapshot->mappings) {
 		if (same(mapping->path, "[vdso]"))
-			copy_range(target, mapping->start, mapping->end, COPY_ALWAYS);
+			copy_vdso(target, mapping);
 		if (mapping->device && !mapping->offset && copy_header(target, mapping, end))
 			module = mapping;
 		bool is_own = module && same(mapping->path, module->path);

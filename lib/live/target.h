@@ -7,7 +7,7 @@
 
 // Counters that only rise.
 struct usage {
-	uint64_t at_us, cpu_ns, queue_ns, faults, switches, preemptions;
+	uint64_t at_us, cpu_ns, queue_ns, faults, switches, preemptions, transfers;
 };
 
 struct live_thread {
@@ -129,6 +129,7 @@ size_t copy_range(struct target *target, uint64_t start, uint64_t end,
 bool peek(const struct target *target, uint64_t address, void *bytes, size_t size);
 bool read_copied(const struct target *target, uint64_t address, void *bytes, size_t size);
 bool is_copyable(const struct mapping *mapping);
+void copy_vdso(struct target *target, const struct mapping *vdso);
 void reserve_pages(struct target *target, size_t count);
 void gather_segments(struct target *target);
 

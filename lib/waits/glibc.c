@@ -289,6 +289,19 @@ static bool is_barrier(const struct futex *futex, struct wait *wait)
 	       barrier.shared == (futex->is_private ? 0 : OP_PRIVATE);
 }
 
+// Before 2.23: the word counts rounds, then come an internal lock, the threads awaited and the
+// size.
+static bool is_old_barrier(const struct futex *futex, struct wait *wait)
+{
+	(void)wait;
+	struct {
+		uint32_t round, guard, left, size;
+	} barrier;
+	return futex->command == OP_WAIT && futex_read(futex, 0, &barrier, sizeof barrier) &&
+	       barrier.round == futex->value && !barrier.guard && barrier.left &&
+	       barrier.left < barrier.size && barrier.size <= LARGEST_TID;
+}
+
 // The kernel refuses a priority-inheriting wait that would deadlock, or whose owner has exited.
 // glibc then parks the thread for ever, on a word in its own frame.
 static bool is_parked_after_error(const struct futex *futex, struct wait *wait)
@@ -328,6 +341,7 @@ const struct signature glibc_signatures[] = {
 	{ "sleeping", "condvar", BY_GLIBC, is_condvar },
 	{ "sleeping", "condvar", BY_GLIBC, is_old_condvar },
 	{ "blocked", "rwlock", BY_GLIBC, is_old_rwlock },
+	{ "sleeping", "barrier", BY_GLIBC, is_old_barrier },
 	{ "blocked", "mutex", BY_GLIBC, is_parked_after_error },
 	{ "blocked", "once", BY_GLIBC, is_once },
 	{ 0 },

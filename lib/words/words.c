@@ -56,6 +56,8 @@ const char *thread_words(struct moment *moment, const struct thread *thread)
 {
 	const struct process *process = thread->process;
 	const char *program = process_program(process);
+	if (same(record_tag(moment->batch->snapshot, "kind"), "profile"))
+		return say(moment, "sampled stack %s", thread->tid);
 	bool among_others = moment->processes.count > 1 && program;
 	if (among_others && same(thread->tid, process->pid) &&
 	    (process->threads.count == 1 || process->is_outside))
@@ -181,6 +183,8 @@ const char *activity_words(struct moment *moment, const struct thread *thread)
 		return same(thread->reason, "spin") ? "spins" : "computes";
 	if (thread->awaits && !same(thread->awaits->kind, "pipe"))
 		return say(moment, "waits for %s", lock_words(moment, thread->awaits));
+	if (record_tag(inside_rule(moment, thread), "does"))
+		return record_tag(inside_rule(moment, thread), "does");
 	if (object)
 		return say(moment, "waits %s %s", thread_is(thread, "blocked") ? "for" : "on",
 		           object);

@@ -1,0 +1,55 @@
+#!/usr/bin/env bats
+# The manual agrees with the tools, and the folders keep their order.
+
+load helpers
+
+tools() {
+	basename -s .c "$root"/bin/*.c
+}
+
+@test "every tool has --help and --version, and refuses an unknown option" {
+	for tool in $(tools); do
+		run -0 --separate-stderr "$tool" --help
+		contains "$output" "usage: $tool"
+		[[ $("$tool" --version) =~ ^$tool\ [0-9]+\.[0-9]+\.[0-9]+$ ]]
+		run -2 --separate-stderr "$tool" --no-such-option
+		equal "$output$stderr" "$tool: unknown option --no-such-option; see '$tool --help'"
+	done
+}
+
+@test "each page lists the options of its tool's --help" {
+	for tool in $(tools); do
+		equal "$tool $(grep '^\.It .*Fl' "$root/man/$tool.1" | grep -oP 'Fl -\K[a-z-]+' | sort -u | xargs)" \
+			"$tool $("$tool" --help | grep -oP '^ +(-\w, )?--\K[a-z-]+' | sort -u | xargs)"
+	done
+}
+
+@test "the manual has every record of the table, with its columns" {
+	grep -v '^//' "$root/formats/records.def" | tr -d '\n' | sed 's/RECORD(/\n/g' | grep . | while read -r record; do
+		grep -oP '"\K[A-Za-z0-9-]+(?=")' <<<"$record" | xargs | sed 's/ / Ar /; s/^/.It Cm /'
+	done >expected
+	(($(wc -l <expected) > 30))
+	equal "$(grep -vxFf <(cat "$root"/man/*.5) expected)" ''
+}
+
+@test "the manual has every rule code and every tag that a tool writes" {
+	for word in $(grep -rhozP 'add_finding\(\s*analysis,\s*"\K[a-z-]+' "$root/lib" | xargs -0); do
+		grep -q -- "$word" "$root/man/ap-hypo.1"
+	done
+	for word in $(grep -rhozP 'write_(tag\w*|flag)\([^,;]*,\s*"\K[a-z_]+' "$root/lib" | xargs -0); do
+		grep -qw -- "$word" "$root/man/autopsy-format.5" || equal "$word" 'in the manual'
+	done
+}
+
+@test "the text filters have no elfutils in them" {
+	for tool in ap-classify ap-locks ap-hypo ap-render ap-import; do
+		run ! grep -E 'libdw|libelf' <(ldd "$(command -v "$tool")")
+	done
+}
+
+@test "the folders of lib depend on each other one way" {
+	cd "$root/lib"
+	grep -oP '^#include "\K\w+(?=/)' ./*/*.[ch] | sed -E 's|^\./(\w+)/.*:|\1 |' | sort -u >"$BATS_TEST_TMPDIR/edges"
+	tsort "$BATS_TEST_TMPDIR/edges" >/dev/null
+	run ! grep -E '^(rules|moment|waits|locks|words|findings|render) (arch|snapshot|core|live|symbol|space|unwind|facts)' "$BATS_TEST_TMPDIR/edges"
+}
