@@ -109,3 +109,16 @@ with_frames() {
 		contains "$output" "${case#*:}"
 	done
 }
+
+@test "a shared mutex in the page after a thread's descriptor is no join" {
+	equal "$(on_futex 0 0 2 2 0 1 1 128 | sed '/^syscall.1/a register\t1\tfs_base\t0x00000000000006c0' | ap-classify | state_of 2)" "blocked/mutex/$object"
+}
+
+@test "the main arena of glibc 2.43 is told from its empty bins" {
+	equal "$(classified 0 128 2 2 0 0x5000 0 0 0 0x1008 0 0x1008 0)" "blocked/malloc/$object"
+}
+
+@test "a thread that glibc 2.28 parked in pause after a refused wait is in a deadlock" {
+	equal "$(with_frames pause __pause_nocancel __pthread_mutex_lock_full work | diagnose | verdict)" deadlock
+	equal "$(with_frames pause pause work | ap-classify | state_of 1)" sleeping/signal/-
+}

@@ -63,7 +63,7 @@ static void weigh_mention(struct moment *moment, struct thread *thread, const st
 		                                               : AT_HAND);
 }
 
-// A handler that needs the kind of lock which the code that it interrupted is inside of.
+// A handler that has entered the very library code that it interrupted, or its like.
 static bool interrupted_own_holder(struct moment *moment, const struct thread *thread)
 {
 	bool is_interrupted = false;
@@ -74,6 +74,11 @@ static bool interrupted_own_holder(struct moment *moment, const struct thread *t
 		const struct traits *traits = frame_traits(moment, frame);
 		EACH (rule, traits->insides)
 			if (same((*rule)->field[INSIDE_REASON], thread->reason))
+				return true;
+		const struct frame *site = thread_site(moment, thread);
+		for (const struct frame *again = thread->frames.at; again < site && again < frame;
+		     again++)
+			if (frames_in_same_function(again, frame))
 				return true;
 		is_interrupted = traits->is_plumbing;
 	}

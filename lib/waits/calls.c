@@ -144,6 +144,21 @@ static void refine_poll(const struct thread *thread, struct wait *wait)
 	}
 }
 
+// Before 2.34, glibc parks a thread in pause when the kernel refuses its priority-inheriting wait.
+static bool is_parked_by_mutex(const struct thread *thread)
+{
+	for (size_t i = 0; i < MIN(thread->frames.count, 3); i++) {
+		const struct frame *frame = &thread->frames.at[i];
+		if (glob_match("*pthread_mutex_*lock*", frame_function(frame)) ||
+		    (!frame_function(frame) &&
+		     starts_with(frame->record->field[FRAME_MODULE], "libpthread")))
+			return true;
+		if (same(frame_function(frame), "pause"))
+			break;
+	}
+	return false;
+}
+
 struct wait wait_in_call(struct moment *moment, const struct thread *thread)
 {
 	const char *call = thread_call(thread);
@@ -158,6 +173,8 @@ struct wait wait_in_call(struct moment *moment, const struct thread *thread)
 		             .is_idle = record_flag(rule, "idle") };
 	if (same(call, "futex"))
 		identify_futex(moment, thread, &wait);
+	else if (same(call, "pause") && is_parked_by_mutex(thread))
+		wait = (struct wait){ "blocked", "mutex", .type = "refused", .call = call };
 	else if (same(wait.reason, "file-lock"))
 		refine_file_lock(thread, &wait);
 	else if (same(wait.reason, "child"))

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { DESCRIPTOR_SIZE = 2432 }; // glibc's struct pthread, at its largest
+// glibc's struct pthread at its largest, and the part of it with the words that threads wait on.
+enum { DESCRIPTOR_SIZE = 2432, DESCRIPTOR_FRONT = 1280, SMALLEST_BACK = 512 };
 
 bool futex_read(const struct futex *futex, int offset, void *bytes, size_t size)
 {
@@ -26,7 +27,10 @@ struct thread *thread_with_descriptor_at(const struct process *process, uint64_t
 	if (!is_below)
 		near = FLOOR(process->by_pointer, address);
 	uint64_t start = near ? near->thread_pointer - (is_below ? DESCRIPTOR_SIZE : 0) : 0;
-	return near && address - start < DESCRIPTOR_SIZE ? near->thread : NULL;
+	return near && address - start < (is_below ? DESCRIPTOR_SIZE - SMALLEST_BACK
+	                                           : DESCRIPTOR_FRONT)
+	               ? near->thread
+	               : NULL;
 }
 
 static bool is_c_library(const char *module)

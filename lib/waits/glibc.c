@@ -142,6 +142,17 @@ static bool is_stdio_lock(const struct futex *futex, struct wait *wait)
 	return wait->is_certain = wait->owner;
 }
 
+// From 2.43, an arena's first bins are near its lock. An empty bin points just before itself.
+static bool has_empty_bin(const struct futex *futex)
+{
+	uint64_t words[8];
+	for (size_t i = 3; i + 1 < COUNT(words) && futex_read(futex, 0, words, sizeof words);
+	     i += 2)
+		if (words[i] == words[i + 1] && words[i] == futex->address + 8 * i - 16)
+			return true;
+	return false;
+}
+
 // An arena other than the main one follows the header of a heap aligned to 64 MiB, whose first
 // word points to it.
 static bool is_arena(const struct futex *futex, struct wait *wait)
@@ -152,6 +163,7 @@ static bool is_arena(const struct futex *futex, struct wait *wait)
 	if (futex->op != OP_PRIVATE || futex->value != 2)
 		return false;
 	return (symbol && same(symbol->record->field[SYMBOL_NAME], "main_arena")) ||
+	       has_empty_bin(futex) ||
 	       (offset <= 64 && futex_read(futex, -(int)offset, &first, sizeof first) &&
 	        first == futex->address);
 }

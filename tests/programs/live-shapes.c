@@ -23,11 +23,11 @@ FRAME static void leave_traces(int depth)
 	NO_TAIL_CALL();
 }
 
-FRAME static void with_buffer(size_t dynamic)
+FRAME static void with_buffer(void)
 {
 	char buffer[700];
 	__asm__ volatile("" : : "r"(buffer));
-	announce(dynamic ? "alloca" : "plain");
+	announce("plain");
 	await_events();
 	NO_TAIL_CALL();
 }
@@ -36,7 +36,8 @@ FRAME static void with_alloca(volatile size_t size)
 {
 	char *buffer = alloca(size);
 	__asm__ volatile("" : : "r"(buffer));
-	with_buffer(size);
+	announce("alloca");
+	await_events();
 	NO_TAIL_CALL();
 }
 
@@ -45,7 +46,7 @@ static void *serve(void *dynamic)
 	leave_traces(80);
 	if (dynamic)
 		with_alloca((size_t)dynamic);
-	with_buffer(0);
+	with_buffer();
 	NO_TAIL_CALL();
 	return NULL;
 }
