@@ -32,6 +32,7 @@ struct prologue {
 	struct frame_shape shape; // from the stack pointer
 	bool is_exact;            // a path leads to the instruction itself, not just into the body
 	bool is_dynamic;          // alloca or a variable-length array
+	bool jumps_on;            // some path ends in a tail call through a pointer
 	uint32_t slack;           // realigning the stack may have added up to this many bytes
 };
 
@@ -89,6 +90,14 @@ struct arch {
 	// Whether the code at the address only jumps on through a table, as a PLT entry does.
 	bool (*is_stub)(const struct code *code, uint64_t address);
 	bool (*is_division)(const struct code *code, uint64_t address);
+
+	// "call" if the instruction calls or jumps through a pointer, "return", or NULL.
+	const char *(*transfer_at)(const struct code *code, uint64_t address);
+
+	// Whether the registers that a signal frame saved are those of an interrupted system call.
+	// The number is negative if the result has replaced it and the code does not tell.
+	bool (*was_in_syscall)(const struct registers *saved, const struct code *code,
+	                       struct system_call *call);
 
 	// Whether the address is in a short loop that does nothing but wait for memory to change.
 	bool (*is_busy_wait)(const struct code *code, uint64_t address);

@@ -1,6 +1,7 @@
 #include "arch/x86_64.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <string.h>
 
 enum { ORIG_RAX_SLOT = 15, FS_BASE_SLOT = 21, LONGEST_CALL = 8, MOST_SYSCALLS = 1024 };
@@ -22,17 +23,54 @@ static bool in_syscall(const uint64_t *slots, const struct code *code, struct sy
 	return slots[ORIG_RAX_SLOT] < MOST_SYSCALLS;
 }
 
+static bool is_syscall(const struct code *code, uint64_t address)
+{
+	struct x86_instruction op;
+	return x86_decode_at(code, address, &op) && op.opcode == (X86_ESCAPED | 0x05);
+}
+
+// Whether the code runs straight from one address to the other, and only sets up other registers.
+static bool keeps_rax(const struct code *code, uint64_t from, uint64_t to)
+{
+	static const uint8_t moves[] = { 0x31, 0x63, 0x81, 0x83, 0x80, 0x89, 0x8b, 0x8d, 0xc7 };
+	struct x86_instruction op;
+	for (; from < to && x86_decode_at(code, from, &op); from += op.length) {
+		bool is_load = (op.opcode & ~7U) == 0xb8;
+		bool is_move =
+			op.opcode < X86_ESCAPED && memchr(moves, (int)op.opcode, sizeof moves);
+		bool sets_reg =
+			is_load || op.opcode == 0x63 || op.opcode == 0x8b || op.opcode == 0x8d;
+		if ((!is_load && !is_move) || (sets_reg ? op.reg : op.rm) == RAX)
+			return false;
+	}
+	return from == to;
+}
+
 static long syscall_before(const struct code *code, uint64_t address)
 {
-	struct __attribute__((packed)) {
-		uint8_t mov_eax;
-		uint32_t number;
-		uint16_t syscall;
-	} before;
-	if (code->read(code->context, address - sizeof before, &before, sizeof before) <
-	    sizeof before)
-		return -1;
-	return before.mov_eax == 0xb8 && before.syscall == 0x050f ? (long)before.number : -1;
+	enum { LOAD_SIZE = 5, FARTHEST_LOAD = 32 };
+	uint64_t call = address - 2;
+	for (uint64_t back = LOAD_SIZE; back <= FARTHEST_LOAD && is_syscall(code, call); back++) {
+		struct x86_instruction load;
+		if (x86_decode_at(code, call - back, &load) && load.opcode == 0xb8 &&
+		    load.length == LOAD_SIZE && (uint64_t)load.immediate < MOST_SYSCALLS &&
+		    keeps_rax(code, call - back + LOAD_SIZE, call))
+			return load.immediate;
+	}
+	return -1;
+}
+
+// The kernel has either set the call up to run again, or made it fail.
+static bool was_in_syscall(const struct registers *saved, const struct code *code,
+                           struct system_call *call)
+{
+	uint64_t pc = saved->value[RIP];
+	long rax = (long)saved->value[RAX];
+	bool restarts = is_syscall(code, pc);
+	*call = (struct system_call){ .number = restarts ? rax : syscall_before(code, pc) };
+	for (size_t i = 0; i < COUNT(call->argument); i++)
+		call->argument[i] = saved->value[arch_x86_64.argument[i]];
+	return restarts || (rax == -EINTR && is_syscall(code, pc - 2));
 }
 
 static bool follows_call(const struct code *code, uint64_t address, uint64_t *target)
@@ -63,6 +101,16 @@ static bool is_division(const struct code *code, uint64_t address)
 {
 	struct x86_instruction op;
 	return x86_decode_at(code, address, &op) && (op.opcode | 1) == 0xf7 && op.extension >= 6;
+}
+
+static const char *transfer_at(const struct code *code, uint64_t address)
+{
+	struct x86_instruction op;
+	if (!x86_decode_at(code, address, &op))
+		return NULL;
+	if (op.opcode == 0xff && (op.extension == 2 || op.extension == 4))
+		return "call";
+	return op.opcode == 0xc3 ? "return" : NULL;
 }
 
 static size_t fixed_operand(const struct code *code, uint64_t address, uint64_t *operand)
@@ -111,6 +159,8 @@ const struct arch arch_x86_64 = {
 	.is_stub = is_stub,
 	.fixed_operand = fixed_operand,
 	.is_division = is_division,
+	.transfer_at = transfer_at,
+	.was_in_syscall = was_in_syscall,
 	.is_busy_wait = x86_is_busy_wait,
 	.read_epilogues = x86_read_epilogues,
 	.read_prologue = x86_read_prologue,

@@ -252,6 +252,7 @@ bool x86_read_prologue(const struct code *code, uint64_t entry, uint64_t pc,
 				prologue->is_exact = true;
 			}
 			outcome = step(&walk, &path);
+			prologue->jumps_on |= outcome == JUMPS_AWAY && path.sp.offset == 0;
 			// The cases of a switch are out of reach, but have the frame of its jump.
 			if (outcome == JUMPS_AWAY && !prologue->is_exact && path.sp.offset < 0)
 				best = path;

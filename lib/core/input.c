@@ -61,7 +61,7 @@ void input_close(struct input *input)
 
 bool input_is_core(const struct input *input)
 {
-	return memcmp(input->start, ELFMAG, SELFMAG) == 0 ||
+	return memcmp(input->start, ELFMAG, MIN(input->start_size, SELFMAG)) == 0 ||
 	       compression_of(input->start, input->start_size);
 }
 

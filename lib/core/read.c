@@ -8,7 +8,7 @@
 static bool read_header(struct snapshot *snapshot, Elf64_Ehdr *header, struct why *why)
 {
 	size_t got = snapshot_read_file(snapshot, 0, header, sizeof *header);
-	if (got < SELFMAG || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+	if (memcmp(header->e_ident, ELFMAG, MIN(got, SELFMAG)) != 0)
 		return fail(why, "not a core dump: it is no ELF file");
 	if (got < sizeof *header)
 		return fail(why,

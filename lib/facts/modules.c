@@ -20,7 +20,7 @@ void describe_modules(struct process_facts *process)
 		write_text(out, module->build_id);
 		write_text(out, symbols_of(module));
 		write_text(out, module->path);
-		if (module->binary && (image_section(module->binary->image, ".gopclntab") ||
+		if (module->binary && (go_table_section(module->binary->image) ||
 		                       image_section(module->binary->image, ".go.buildinfo")))
 			write_tag(out, "lang", "go");
 		write_end(out);

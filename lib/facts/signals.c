@@ -2,11 +2,12 @@
 
 #include "facts/process.h"
 #include "symbol/names.h"
+#include "unwind/context.h"
 
 #include <signal.h>
 #include <string.h>
 
-enum { FARTHEST_DEAD_FRAME = 32 << 10, LONGEST_MESSAGE = 1024, SMALL_MAPPING = 64 * PAGE };
+enum { LONGEST_MESSAGE = 1024, SMALL_MAPPING = 64 * PAGE };
 
 // The signals that dump core, with the names of their own codes from 1 up.
 static const struct fatal_signal {
@@ -80,92 +81,127 @@ static void start_signal(struct process_facts *process, const char *tid, const s
 		write_tag_count(out, "sender", (uint32_t)death->sender);
 }
 
-static uint64_t context_word(struct process_facts *process, uint64_t context, int32_t offset)
+static uint64_t room_below(const struct snapshot *snapshot, uint64_t sp)
 {
-	uint64_t word = 0;
-	if (offset)
-		snapshot_word(process->snapshot, context + (uint64_t)offset, &word);
-	return word;
+	const struct mapping *mapping = snapshot_mapping(snapshot, sp);
+	const struct segment *segment = snapshot_segment(snapshot, sp);
+	if (mapping && mapping->perms) // a capture's segments are only what it kept
+		return strchr(mapping->perms, 'w') ? sp - mapping->start : 0;
+	return segment && segment->flags & PF_W ? sp - segment->start : 0;
 }
 
-static uint64_t context_register(struct process_facts *process, uint64_t context, int reg)
+// What a filter needs to tell a stack overflow, and a bad call that left no address: how much of
+// the stack is left below the frame at the index, how far up its callers reach, and what it ran.
+static void describe_site(struct process_facts *process, const struct stack *stack, size_t index)
 {
-	const struct signal_layout *layout = &process->arch->signal;
-	return context_word(process, context, layout->registers + 8 * layout->slot[reg]);
+	if (index >= stack->frames.count)
+		return;
+	const struct stack_frame *frame = &stack->frames.at[index], *outer = frame;
+	const struct stack_frame *last = &stack->frames.at[stack->frames.count - 1];
+	while (outer < last && !outer->is_trampoline && outer[1].sp >= outer->sp)
+		outer++;
+	write_tag_count(process->out, "room", room_below(process->snapshot, frame->sp));
+	if (outer > frame)
+		write_tag_address(process->out, "base", outer->sp);
+	if (process->arch->transfer_at)
+		write_tag(process->out, "at",
+		          process->arch->transfer_at(&process->space->code, frame->pc));
+}
+
+// The processor does not say which signal a page fault became. It is SIGBUS if the mapping allows
+// the access.
+static struct death page_fault(struct snapshot *snapshot, uint64_t context)
+{
+	enum { PRESENT = 1, WRITE = 2, FETCH = 16 };
+	const struct signal_layout *layout = &snapshot->arch->signal;
+	uint64_t address = context_word(snapshot, context, layout->fault_address);
+	uint64_t error = context_word(snapshot, context, layout->error);
+	const struct segment *segment = snapshot_segment(snapshot, address);
+	const struct mapping *mapping = snapshot_mapping(snapshot, address);
+	uint32_t needed = error & FETCH ? PF_X : error & WRITE ? PF_W : PF_R;
+	if (snapshot->death.number == SIGBUS ||
+	    (mapping && mapping->path && segment && segment->flags & needed && !(error & PRESENT)))
+		return (struct death){ SIGBUS, BUS_ADRERR, true, address };
+	return (struct death){ SIGSEGV, segment || mapping ? SEGV_ACCERR : SEGV_MAPERR, true,
+		               address };
 }
 
 // A handler without SA_SIGINFO gets no siginfo, but x86 also saves the processor's own account.
-static struct death fault_by_trap(struct process_facts *process, uint64_t context)
+// That stays from the thread's last fault, which a runtime may have survived; no fault interrupts
+// a system call, though.
+static struct death fault_by_trap(struct process_facts *process, uint64_t context,
+                                  const struct registers *saved)
 {
 	enum { DIVIDE = 0, BAD_OPCODE = 6, PROTECTION = 13, PAGE_FAULT = 14 };
-	const struct signal_layout *layout = &process->arch->signal;
-	uint64_t trap = context_word(process, context, layout->trap);
-	uint64_t pc = context_register(process, context, process->arch->pc);
-	uint64_t address = context_word(process, context, layout->fault_address);
-	if (!layout->trap)
+	const struct arch *arch = process->arch;
+	const struct code *code = &process->space->code;
+	uint64_t trap = context_word(process->snapshot, context, arch->signal.trap);
+	uint64_t pc = saved->value[arch->pc];
+	if (!arch->signal.trap || arch->was_in_syscall(saved, code, &(struct system_call){ 0 }))
 		return (struct death){ 0 };
-	if (trap == PAGE_FAULT && process->snapshot->death.number == SIGBUS)
-		return (struct death){ SIGBUS, BUS_ADRERR, true, address };
-	if (trap == PAGE_FAULT) {
-		bool is_mapped = snapshot_segment(process->snapshot, address) ||
-		                 snapshot_mapping(process->snapshot, address);
-		return (struct death){ SIGSEGV, is_mapped ? SEGV_ACCERR : SEGV_MAPERR, true,
-			               address };
-	}
+	if (trap == PAGE_FAULT)
+		return page_fault(process->snapshot, context);
 	if (trap == PROTECTION)
 		return (struct death){ SIGSEGV, SI_KERNEL, true };
 	if (trap == BAD_OPCODE)
 		return (struct death){ SIGILL, ILL_ILLOPN, true, pc };
-	if (trap == DIVIDE && process->arch->is_division(&process->space->code, pc))
+	if (trap == DIVIDE && arch->is_division(code, pc))
 		return (struct death){ SIGFPE, FPE_INTDIV, true, pc };
 	return (struct death){ 0 };
 }
 
-// The fault that a signal frame records; no number if it records some other signal.
-static struct death fault_in(struct process_facts *process, uint64_t context)
+static bool was_sent(const struct death *death)
 {
-	const struct signal_layout *layout = &process->arch->signal;
-	uint8_t info[SIGINFO_SIZE] = { 0 };
-	snapshot_read(process->snapshot, context + (uint64_t)layout->info, info, sizeof info);
-	struct death death = death_from_siginfo(info);
-	bool is_memory = death.number == SIGSEGV || death.number == SIGBUS;
-	uint64_t expected = is_memory ? context_word(process, context, layout->fault_address)
-	                              : context_register(process, context, process->arch->pc);
+	return death->number > 0 && death->number < NSIG && death->code <= 0 &&
+	       code_name(&(struct death){ SIGABRT, death->code, true }) && death->sender > 0;
+}
+
+// The signal that a frame records, if it is one that could have dumped core; else no number.
+static struct death signal_in(struct process_facts *process, uint64_t context)
+{
+	struct snapshot *snapshot = process->snapshot;
+	struct registers saved = context_registers(snapshot, context);
+	struct death death = context_siginfo(snapshot, context);
+	uint64_t expected =
+		death.number == SIGSEGV || death.number == SIGBUS
+			? context_word(snapshot, context, process->arch->signal.fault_address)
+			: saved.value[process->arch->pc];
 	if (fatal_signal(death.number) && has_address(&death) && code_name(&death) &&
 	    death.address == expected)
 		return death;
-	// A trap number stays from the thread's last fault, which a runtime may have survived.
-	bool was_sent = death.number > 0 && death.number < NSIG && death.code <= 0 &&
-	                code_name(&(struct death){ SIGABRT, death.code, true }) && death.sender > 0;
-	return was_sent ? (struct death){ 0 } : fault_by_trap(process, context);
+	if (was_sent(&death))
+		return fatal_signal(death.number) ? death : (struct death){ 0 };
+	return fault_by_trap(process, context, &saved);
 }
 
-static void describe_fault(struct process_facts *process, const struct thread_facts *thread,
-                           uint64_t context, size_t depth)
+// The index is that of the frame that the signal interrupted.
+static void describe_handled(struct process_facts *process, const struct thread_facts *thread,
+                             uint64_t context, size_t index)
 {
-	struct death fault = fault_in(process, context);
-	if (!fault.number)
+	struct death caught = signal_in(process, context);
+	if (!caught.number || index >= thread->stack->frames.count)
 		return;
-	start_signal(process, thread->tid, &fault);
+	// A signal that was sent matters only if its handler is what ended the process.
+	if (was_sent(&caught) && !(thread->is_crashed && may_be_passed_on(process->snapshot)))
+		return;
+	start_signal(process, thread->tid, &caught);
 	write_flag(process->out, "handled", true);
-	write_tag_count(process->out, "depth", depth);
-	write_tag_address(process->out, "sp",
-	                  context_register(process, context, process->arch->sp));
+	write_tag_count(process->out, "depth", thread->depth[index]);
+	write_tag_address(process->out, "sp", thread->stack->frames.at[index].sp);
+	if (caught.number == SIGSEGV)
+		describe_site(process, thread->stack, index);
 	write_end(process->out);
 }
 
-// A handler that raises its own signal and returns is killed as it gets back to the fault. Its
-// frame is then no longer on the stack, but still lies below it.
+// A handler that uses kill may end the process through another thread, so all are looked at.
 static uint64_t find_dead_context(struct process_facts *process, const struct thread_facts *thread)
 {
-	const struct arch *arch = process->arch;
-	uint64_t sp = thread->registers.value[arch->sp], pc = thread->registers.value[arch->pc];
-	for (uint64_t context = sp & ~(uint64_t)15; sp - context < FARTHEST_DEAD_FRAME;
-	     context -= 16)
-		if (context_register(process, context, arch->pc) == pc &&
-		    context_register(process, context, arch->sp) == sp)
-			return context;
-	return 0;
+	struct system_call call;
+	if (!died_of_signal(process->snapshot) || !may_be_passed_on(process->snapshot) ||
+	    process->arch->in_syscall(thread->task->slot, &process->space->code, &call))
+		return 0;
+	return thread->is_crashed ? dead_context_anywhere(process->snapshot, &thread->registers)
+	                          : dead_context_below(process->snapshot, &thread->registers);
 }
 
 static const char *message_at(struct snapshot *snapshot, uint64_t address)
@@ -255,17 +291,17 @@ void describe_signals(struct process_facts *process, const struct thread_facts *
 	const struct stack *stack = thread->stack;
 	for (size_t i = stack->frames.count; i-- > 0;)
 		if (stack->frames.at[i].is_trampoline)
-			describe_fault(process, thread, stack->frames.at[i].sp,
-			               thread->depth[i + 1]);
+			describe_handled(process, thread, stack->frames.at[i].sp, i + 1);
+	uint64_t context = find_dead_context(process, thread);
+	if (context)
+		describe_handled(process, thread, context, 0);
 	if (!thread->is_crashed)
 		return;
 
 	const struct death *death = &process->snapshot->death;
-	uint64_t context =
-		death->code <= 0 && !thread->in_call ? find_dead_context(process, thread) : 0;
-	if (context)
-		describe_fault(process, thread, context, 0);
 	start_signal(process, thread->tid, death);
+	if (death->number == SIGSEGV)
+		describe_site(process, stack, 0);
 	const char *message = death->number == SIGABRT ? abort_message(process) : NULL;
 	write_tag(process->out, "message", message);
 	if (death->number == SIGABRT && !message)

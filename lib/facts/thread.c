@@ -2,6 +2,7 @@
 
 #include "facts/process.h"
 #include "snapshot/descriptor.h"
+#include "unwind/context.h"
 
 #include <stdlib.h>
 
@@ -125,6 +126,14 @@ struct thread_facts thread_facts_for(struct process_facts *process, const struct
 	                 arch->in_syscall(task->slot, &process->space->code, &thread.call);
 	thread.is_crashed =
 		task == process->snapshot->tasks.at && died_of_signal(process->snapshot);
+	// A hung thread that is asked for a core may have a handler pass the signal on. The call
+	// that matters is then the one that it was waiting in.
+	if (thread.is_crashed && may_be_passed_on(process->snapshot) &&
+	    find_interrupted_call(process->space, &thread.registers, thread.in_call,
+	                          &thread.call)) {
+		thread.in_call = true;
+		thread.registers.known &= ~BIT(arch->result); // it may be a later call's
+	}
 	return thread;
 }
 
@@ -151,7 +160,7 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 	describe_registers(process, &thread);
 	describe_signals(process, &thread);
 	describe_refs(process, &thread);
-	if (same(stack->stop, "alloca"))
+	if (same(stack->stop, "alloca") && task->unknown)
 		WRITE_WARNING(
 			process->out, "ambiguous",
 			"the stack of thread %s ends early: a function that uses alloca hides its "

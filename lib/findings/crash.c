@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-enum { NULL_REACH = 64 << 10, BELOW_STACK = 64 << 10, LARGE_FRAME = 1 << 20, DEEP_STACK = 200 };
+enum { NULL_REACH = 64 << 10, NEAR_SP = 64 << 10, LARGEST_FRAME = 1 << 30 };
+enum { LEAST_ROOM = 256, DEEP_STACK = 200 };
 
 struct crash {
 	struct moment *moment;
@@ -34,30 +35,75 @@ static const char *address_of(const struct crash *crash)
 	return address_words(crash->moment, crash->address);
 }
 
+static bool is_segv(const struct crash *crash)
+{
+	return same(crash->signal, "SIGSEGV") && !record_tag(crash->first, "sender");
+}
+
+// Whether the frame that faulted is no code at all. Without the fault's address, the sign is that
+// its caller was found as if it had not begun.
+static bool is_at_bad_address(const struct crash *crash, uint64_t *pc)
+{
+	if (!is_segv(crash) || crash->top >= crash->thread->frames.count)
+		return false;
+	const struct frame *frame = &crash->thread->frames.at[crash->top];
+	*pc = record_number(frame->record, FRAME_PC);
+	return crash->has_address ? *pc == crash->address
+	                          : crash->top + 1 < crash->thread->frames.count &&
+	                                    !frame->record->field[FRAME_MODULE] &&
+	                                    frame_is_via(frame + 1, "regs");
+}
+
+// x86 refuses to go to an address that is out of range: it faults before, and does not name it.
+static bool is_refused(const struct crash *crash, const char *transfer)
+{
+	return is_segv(crash) && same(crash->code, "SI_KERNEL") &&
+	       same(record_tag(crash->first, "at"), transfer);
+}
+
 static bool is_bad_call(const struct crash *crash, struct diagnosis *found)
 {
-	if (!same(crash->signal, "SIGSEGV") || !crash->has_address ||
-	    crash->top >= crash->thread->frames.count ||
-	    record_number(crash->thread->frames.at[crash->top].record, FRAME_PC) != crash->address)
+	uint64_t pc;
+	if (is_at_bad_address(crash, &pc))
+		found->what = pc ? say(crash->moment, "called through a bad function pointer (%s)",
+		                       address_words(crash->moment, pc))
+		                 : "called through a null function pointer";
+	else if (is_refused(crash, "call"))
+		found->what = "called through a bad function pointer";
+	else
 		return false;
-	found->what = crash->address
-	                      ? say(crash->moment, "called through a bad function pointer (%s)",
-	                            address_of(crash))
-	                      : "called through a null function pointer";
 	found->advice = "Check the function pointer, or the object whose method is called: it is "
-	                "unset, freed or overwritten.";
+			"unset, freed or overwritten.";
 	return true;
 }
 
-// The fault is just past the end of the stack: near sp, in a guard page or in nothing at all.
+static bool is_bad_return(const struct crash *crash, struct diagnosis *found)
+{
+	found->what = "returned to an overwritten address";
+	found->advice = "Check the sizes of that function's local buffers; AddressSanitizer finds "
+			"the write.";
+	return is_refused(crash, "return");
+}
+
+// The fault is past the end of the stack: just below sp or among the frames, in a guard page or in
+// nothing at all. There is no address when the kernel found no room for a handler's frame.
+static bool is_past_stack(const struct crash *crash)
+{
+	if (!crash->has_address)
+		return record_tag_number(crash->first, "room", LEAST_ROOM) < LEAST_ROOM;
+	bool is_guard = !crash->map || !starts_with(crash->map->field[MAP_PERMS], "rw");
+	bool is_smashed = same(thread_tag(crash->thread, "stop"), "corrupt");
+	uint64_t base =
+		record_tag_number(crash->first, "base", crash->sp + (is_smashed ? 0 : NEAR_SP));
+	return is_guard && crash->address + NEAR_SP > crash->sp &&
+	       crash->address < MIN(base, crash->sp + LARGEST_FRAME);
+}
+
 static bool is_overflow(const struct crash *crash, struct diagnosis *found)
 {
-	bool is_guard = !crash->map || starts_with(crash->map->field[MAP_PERMS], "---");
-	bool is_near = crash->address + BELOW_STACK - crash->sp < 2 * (uint64_t)BELOW_STACK ||
-	               (crash->address - crash->sp < LARGE_FRAME && crash->map);
 	bool is_deep = crash->thread->frames.count > DEEP_STACK;
-	if (!same(crash->signal, "SIGSEGV") || !crash->has_address || crash->sp < NULL_REACH ||
-	    !is_guard || !is_near)
+	if (!is_segv(crash) || crash->sp < NULL_REACH ||
+	    is_at_bad_address(crash, &(uint64_t){ 0 }) || !is_past_stack(crash))
 		return false;
 	found->rule = "stack-overflow";
 	found->what = is_deep ? say(crash->moment, "had a stack overflow, %zu frames deep,",
@@ -65,7 +111,7 @@ static bool is_overflow(const struct crash *crash, struct diagnosis *found)
 	                      : "had a stack overflow";
 	found->advice =
 		is_deep ? "Bound the recursion or turn it into a loop; a larger stack only helps "
-	                  "if the depth is legitimate."
+			  "if the depth is legitimate."
 			: "Move large local arrays to the heap, or give the thread a larger stack.";
 	return true;
 }
@@ -75,10 +121,10 @@ static bool is_memory_fault(const struct crash *crash, struct diagnosis *found)
 	struct moment *moment = crash->moment;
 	const char *perms = crash->map ? crash->map->field[MAP_PERMS] : NULL;
 	const char *path = crash->map ? base_name(crash->map->field[MAP_PATH]) : NULL;
-	if (!same(crash->signal, "SIGSEGV") || record_tag(crash->first, "sender"))
+	if (!is_segv(crash))
 		return false;
 	found->advice = "Look for a pointer that is stale or overwritten, or an index out of "
-	                "range; AddressSanitizer finds where.";
+			"range; AddressSanitizer finds where.";
 	if (!crash->has_address) {
 		found->what = crash->code ? "used a pointer that is not a valid address"
 		                          : "made an invalid memory access";
@@ -90,7 +136,7 @@ static bool is_memory_fault(const struct crash *crash, struct diagnosis *found)
 		found->what = say(moment, "wrote to read-only memory at %s%s%s", address_of(crash),
 		                  path ? ", part of " : "", or_else(path, ""));
 		found->advice = "Do not write to a string literal, a constant or a read-only "
-		                "mapping: copy it first.";
+				"mapping: copy it first.";
 	} else {
 		found->what = say(moment, "accessed %s memory at %s",
 		                  same(crash->code, "SEGV_ACCERR") ? "protected" : "unmapped",
@@ -109,7 +155,7 @@ static bool is_bus_error(const struct crash *crash, struct diagnosis *found)
 	                  "read or stored,",
 	                  path);
 	found->advice = "Do not truncate or overwrite a file while it is mapped: replace it by "
-	                "rename. Also check that its file system is not full.";
+			"rename. Also check that its file system is not full.";
 	return true;
 }
 
@@ -127,20 +173,20 @@ static bool is_abort(const struct crash *crash, struct diagnosis *found)
 		                            or_else(crash->exception, ""))
 		                      : "called std::terminate";
 		found->advice = "Catch the exception, at the latest at the top of the thread. "
-		                "Destroying a joinable std::thread also terminates.";
+				"Destroying a joinable std::thread also terminates.";
 	} else if (strstr(message, "ssertion") || has_frame(crash, "*__assert_fail*")) {
 		found->what = "failed an assertion";
 		found->advice = "Find why the condition does not hold; ap-gdb shows the values in "
-		                "that frame.";
+				"that frame.";
 	} else if (strstr(message, "*** ")) {
 		found->what = "was aborted by a check against buffer overflows";
 		found->advice = "Check the sizes of the buffers that this function writes to.";
 	} else if (strstr(message, "free") || strstr(message, "alloc") ||
 	           strstr(message, "corrupt") || strstr(message, "chunk")) {
 		found->what = "was aborted by the allocator, which found a double free or a "
-		              "damaged heap,";
+			      "damaged heap,";
 		found->advice = "The damage may have been done earlier and elsewhere: run with "
-		                "AddressSanitizer or valgrind.";
+				"AddressSanitizer or valgrind.";
 	} else {
 		found->what =
 			has_frame(crash, "*rust_panic*") || has_frame(crash, "core::panicking::*")
@@ -189,9 +235,11 @@ static bool is_other_signal(const struct crash *crash, struct diagnosis *found)
 		  NULL,
 		  { "hit a trap or a breakpoint", "Look for a failed check in that function." } },
 	};
-	*found = (struct diagnosis){ "was ended by a signal from within its own process",
-		                     "Find the raise or kill; a handler that re-raises a fault on "
-		                     "an alternate stack leaves no trace of its address." };
+	*found = (struct diagnosis){
+		"was ended by a signal from within its own process",
+		"Find the raise or kill. If a handler passes the signal on, install it with "
+		"SA_SIGINFO, so that the core says where the first came from."
+	};
 	bool was_raised = record_tag(crash->first, "sender") && !starts_with(crash->signal, "SIGX");
 	for (size_t i = COUNT(others); i-- > 0 && !was_raised;)
 		if (same(others[i].signal, crash->signal) &&
@@ -200,10 +248,30 @@ static bool is_other_signal(const struct crash *crash, struct diagnosis *found)
 	return true;
 }
 
-static struct crash read_crash(struct moment *moment, struct thread *thread)
+static bool has_fault(const struct thread *thread, const char *signal)
 {
-	struct crash crash = { moment, thread, .fatal = fatal_signal_of(thread),
-		               .signal = thread->reason };
+	return thread->signals.count && !record_tag(thread->signals.at[0], "sender") &&
+	       same(thread->signals.at[0]->field[SIGNAL_NAME], signal);
+}
+
+// A handler that passes its fault on with kill may have the signal delivered to a bystander.
+static struct thread *first_to_fault(struct moment *moment, struct thread *killed)
+{
+	const struct record *fatal = fatal_signal_of(killed);
+	if (!fatal || killed->signals.count > 1 || !same(fatal->field[SIGNAL_CODE], "SI_USER"))
+		return killed;
+	EACH (thread, moment->threads)
+		if ((*thread)->process == killed->process &&
+		    has_fault(*thread, fatal->field[SIGNAL_NAME]))
+			return *thread;
+	return killed;
+}
+
+static struct crash read_crash(struct moment *moment, struct thread *killed)
+{
+	struct thread *thread = first_to_fault(moment, killed);
+	struct crash crash = { moment, thread, .fatal = fatal_signal_of(killed),
+		               .signal = killed->reason };
 	if (!crash.fatal) // a pasted backtrace may show no more than a call to abort
 		return crash;
 	crash.first = thread->signals.at[0];
@@ -221,13 +289,15 @@ static struct crash read_crash(struct moment *moment, struct thread *thread)
 	return crash;
 }
 
-static void report_crash(struct analysis *analysis, struct thread *thread)
+static void report_crash(struct analysis *analysis, struct thread *killed)
 {
 	static bool (*const kinds[])(const struct crash *, struct diagnosis *) = {
-		is_bad_call, is_overflow, is_memory_fault, is_bus_error, is_abort, is_other_signal,
+		is_overflow,  is_bad_call, is_bad_return,   is_memory_fault,
+		is_bus_error, is_abort,    is_other_signal,
 	};
 	struct moment *moment = analysis->moment;
-	struct crash crash = read_crash(moment, thread);
+	struct crash crash = read_crash(moment, killed);
+	struct thread *thread = crash.thread;
 	struct diagnosis found = { 0 };
 	for (size_t i = 0; !kinds[i](&crash, &found); i++)
 		continue;
@@ -235,7 +305,7 @@ static void report_crash(struct analysis *analysis, struct thread *thread)
 	// The fault's own frames, without those of a handler above it or of a bad address.
 	struct thread *faulted = NEW(moment->arena, struct thread);
 	*faulted = *thread;
-	size_t skipped = crash.top + is_bad_call(&crash, &(struct diagnosis){ 0 });
+	size_t skipped = crash.top + is_at_bad_address(&crash, &(uint64_t){ 0 });
 	if (skipped < thread->frames.count) {
 		faulted->frames.at += skipped;
 		faulted->frames.count -= skipped;
@@ -262,6 +332,7 @@ static void report_crash(struct analysis *analysis, struct thread *thread)
 	add_tips(analysis, finding, thread);
 	add_advice(analysis, finding, "%s", found.advice);
 	explain_thread(analysis, thread);
+	explain_thread(analysis, killed);
 }
 
 // SIGABRT and SIGQUIT are how people and watchdogs ask for a core, so they are no alarm in

@@ -19,6 +19,7 @@ static const struct {
 	{ "no-unwind-info", "nothing says how to find this frame's caller" },
 	{ "no-registers", "the thread was running, and was not stopped" },
 	{ "alloca", "alloca hides this frame's size" },
+	{ "stack-switch", "the runtime switched to it from another stack here" },
 	{ "corrupt", "it is overwritten" },
 	{ "loop", "it is corrupt, and leads back into itself" },
 	{ "limit", "it is deeper than the limit" },

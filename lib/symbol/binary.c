@@ -25,6 +25,7 @@ struct binary *binary_new(struct search *search, struct image *image, const char
 		.search = search,
 		.arena = &search->arena,
 	};
+	go_table_open(&binary->go, image);
 	return binary;
 }
 
@@ -158,6 +159,11 @@ const struct site *binary_site(struct binary *binary, uint64_t address)
 	struct site *site = arena_alloc(binary->arena, sizeof *site + count * sizeof *places);
 	const struct elf_symbol *symbol = function_symbol(binary, address, &site->entry);
 	places[count - 1].function = choose_name(places[count - 1].function, symbol);
+	struct go_function go;
+	if (!places[count - 1].file && go_function_at(&binary->go, address, &go)) {
+		places[count - 1] = (struct place){ go.name, go.file, go.line };
+		site->entry = go.entry;
+	}
 	for (site->count = 0; site->count < count; site->count++) {
 		site->places[site->count] = places[site->count];
 		site->places[site->count].function =

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "symbol/frame_table.h"
+#include "symbol/go_table.h"
 #include "symbol/scopes.h"
 #include "symbol/search.h"
 #include "symbol/symtab.h"
@@ -19,6 +20,7 @@ struct binary {
 	struct image *debug;     // NULL if there is no separate one
 	const char *missing;     // a file that the debug information needs and that was not found
 	struct map unwind_rules; // the unwinder's cache
+	struct go_table go;
 
 	struct search *search;
 	struct arena *arena;

@@ -8,6 +8,7 @@ enum { MOST_SECTIONS = 1024, ALIGNMENT = 16 };
 static const char *const wanted[][13] = {
 	{ ".shstrtab", ".note.*", ".gnu_debuglink", ".dynamic", ".dynsym", ".dynstr", ".eh_frame*",
 	  ".go.buildinfo" },
+	{ "*.gopclntab" },
 	{ ".symtab", ".strtab", ".gnu_debugdata", "*debug_frame" },
 	{ "*debug_info", "*debug_abbrev", "*debug_line*", "*debug_str*", "*debug_addr",
 	  "*debug_ranges", "*debug_rnglists", ".gnu_debugaltlink" },

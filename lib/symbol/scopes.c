@@ -153,11 +153,71 @@ static bool inlined_call_at(Dwarf_Die *scope, uint64_t address, Dwarf_Die *call,
 	return false;
 }
 
-static const char *function_name(Dwarf_Die *die)
+// The child that is the DIE, or has it among its descendants.
+static bool child_towards(Dwarf_Die *parent, Dwarf_Die *die, Dwarf_Die *child)
 {
+	if (dwarf_child(parent, child) != 0)
+		return false;
+	for (Dwarf_Die next; dwarf_siblingof(child, &next) == 0 && next.addr <= die->addr;)
+		*child = next;
+	return true;
+}
+
+static const char *scope_name(Dwarf_Die *scope)
+{
+	switch (dwarf_tag(scope)) {
+	case DW_TAG_namespace:
+		return or_else(string_of(scope, DW_AT_name), "(anonymous namespace)");
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_subprogram:
+		return or_else(string_of(scope, DW_AT_name), "{unnamed}");
+	default:
+		return NULL;
+	}
+}
+
+// The namespaces and classes around the function's declaration, each with its "::".
+static const char *qualifiers(struct arena *arena, Dwarf_Die die)
+{
+	Dwarf_Attribute link;
+	for (int i = 0; i < DEEPEST_NESTING && (dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
+	                                        dwarf_attr(&die, DW_AT_specification, &link));
+	     i++)
+		dwarf_formref_die(&link, &die);
+	const char *prefix = "";
+	Dwarf_Die scope, child;
+	if (!dwarf_diecu(&die, &scope, NULL, NULL))
+		return prefix;
+	for (int i = 0;
+	     i < DEEPEST_NESTING && child_towards(&scope, &die, &child) && child.addr != die.addr;
+	     i++) {
+		scope = child;
+		if (scope_name(&scope))
+			prefix = arena_format(arena, "%s%s::", prefix, scope_name(&scope));
+	}
+	return prefix;
+}
+
+static bool is_cxx(Dwarf_Die *die)
+{
+	Dwarf_Die unit;
+	int language = dwarf_diecu(die, &unit, NULL, NULL) ? dwarf_srclang(&unit) : 0;
+	return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_11 ||
+	       language == DW_LANG_C_plus_plus_14;
+}
+
+// gcc gives no linkage name to a C++ function that is local to its file. Once that is inlined, it
+// has no symbol either.
+static const char *function_name(struct arena *arena, Dwarf_Die *die)
+{
+	const char *name = string_of(die, DW_AT_name);
 	const char *linked = or_else(string_of(die, DW_AT_linkage_name),
 	                             string_of(die, DW_AT_MIPS_linkage_name));
-	return is_mangled(linked) ? linked : or_else(string_of(die, DW_AT_name), linked);
+	if (name && !linked && dwarf_tag(die) == DW_TAG_inlined_subroutine && is_cxx(die))
+		return arena_format(arena, "%s%s", qualifiers(arena, *die), name);
+	return is_mangled(linked) ? linked : or_else(name, linked);
 }
 
 static void locate_call(struct unit *unit, Dwarf_Die *call, struct place *place)
@@ -199,8 +259,8 @@ size_t scopes_at(struct arena *arena, struct scopes *scopes, uint64_t address, s
 		count++;
 
 	for (size_t i = 0; i < count; i++) {
-		places[i] =
-			(struct place){ function ? function_name(&chain[count - 1 - i]) : NULL };
+		places[i] = (struct place){ function ? function_name(arena, &chain[count - 1 - i])
+			                             : NULL };
 		if (i == 0)
 			locate_address(range->unit, address, &places[i]);
 		else

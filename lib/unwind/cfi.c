@@ -78,6 +78,11 @@ static const struct frame_rules *rules_at(const struct cursor *cursor)
 	return rules->exist ? rules : NULL;
 }
 
+bool has_cfi(const struct cursor *cursor)
+{
+	return rules_at(cursor);
+}
+
 static bool is_based_on(const struct formula *formula, int reg)
 {
 	return formula->count == 1 && formula->ops[0].atom == DW_OP_bregx &&

@@ -2,7 +2,7 @@
 
 #include "unwind/step.h"
 
-enum { MOST_SHAPES = 4, LARGEST_SLACK = 4096 };
+enum { MOST_SHAPES = 4, LARGEST_SLACK = 4096, LARGEST_ALLOCA = 1 << 20 };
 
 struct shapes {
 	size_t count;
@@ -40,6 +40,14 @@ const struct prologue *prologue_between(struct space *space, uint64_t entry, uin
 			prologue->shape.base = NO_REGISTER;
 	}
 	return *slot;
+}
+
+bool may_lead_to(struct space *space, uint64_t target, uint64_t entry)
+{
+	if (target == entry || space_module(space, target) != space_module(space, entry))
+		return true;
+	const struct prologue *path = prologue_between(space, target, entry);
+	return !path || path->is_exact || path->jumps_on;
 }
 
 static enum step step_by_shape(struct cursor *cursor, const struct frame_shape *shape)
@@ -88,7 +96,7 @@ static size_t find_return_slots(struct cursor *cursor, const struct prologue *pr
 	size_t found = 0;
 	for (uint64_t at = nearest; at <= nearest + MIN(prologue->slack, LARGEST_SLACK); at += 16) {
 		if (snapshot_word(cursor->space->snapshot, at, &pc) &&
-		    is_return_address(cursor->space, pc, &target) &&
+		    may_be_return_address(cursor->space, pc, &target) &&
 		    (!prologue->slack || !target || target == cursor_entry(cursor))) {
 			*slot = at;
 			found++;
@@ -97,13 +105,32 @@ static size_t find_return_slots(struct cursor *cursor, const struct prologue *pr
 	return found;
 }
 
+// A scan cannot say what became of the frame pointer. Most callees either leave it alone or push
+// it first of all.
+static bool guess_frame_pointer(struct cursor *cursor, int64_t return_offset)
+{
+	struct space *space = cursor->space;
+	uint64_t guesses[2] = { 0, cursor->registers.value[cursor->arch->fp] }, pc, target;
+	snapshot_word(space->snapshot, cursor_sp(cursor) - 16, &guesses[0]);
+	for (size_t i = 0; i < COUNT(guesses) && cursor->via == VIA_SCAN; i++) {
+		if (guesses[i] - cursor_sp(cursor) < LARGEST_ALLOCA &&
+		    snapshot_word(space->snapshot, guesses[i] + (uint64_t)return_offset, &pc) &&
+		    is_return_address(space, pc, &target) &&
+		    may_lead_to(space, target, cursor_entry(cursor))) {
+			cursor_set(cursor, cursor->arch->fp, guesses[i]);
+			return true;
+		}
+	}
+	return false;
+}
+
 enum step recover_frame_pointer(struct cursor *cursor, int64_t return_offset)
 {
 	const struct prologue *prologue =
 		prologue_between(cursor->space, cursor_entry(cursor), cursor_pc(cursor));
 	uint64_t slot = 0;
 	if (prologue && prologue->is_dynamic)
-		return STEP_AMBIGUOUS;
+		return guess_frame_pointer(cursor, return_offset) ? STEP_DONE : STEP_AMBIGUOUS;
 	if (!prologue || prologue->shape.base == NO_REGISTER)
 		return STEP_NO_RULE;
 	size_t found = find_return_slots(cursor, prologue, &slot);

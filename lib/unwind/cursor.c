@@ -56,6 +56,18 @@ bool is_return_address(struct space *space, uint64_t address, uint64_t *target)
 	return !*target || space_is_code(space, *target);
 }
 
+bool has_code_at(struct space *space, uint64_t address)
+{
+	uint8_t byte;
+	return space_read(space, address, &byte, 1) == 1;
+}
+
+bool may_be_return_address(struct space *space, uint64_t address, uint64_t *target)
+{
+	return is_return_address(space, address, target) ||
+	       (space_is_code(space, address - 1) && !has_code_at(space, address - 1));
+}
+
 bool is_program_start(struct space *space, uint64_t return_address)
 {
 	enum { LONGEST_START = 64 };
@@ -94,6 +106,12 @@ enum step step_from_entry(struct cursor *cursor)
 		sp += 8;
 	if (!is_return_address(cursor->space, pc, &target))
 		return STEP_NO_RULE;
-	cursor_return(cursor, pc, sp, VIA_REGS);
+	struct cursor caller = *cursor;
+	cursor_return(&caller, pc, sp, VIA_REGS);
+	// After a call has returned, the link register points into the function that made it.
+	uint64_t entry = cursor_entry(cursor);
+	if (entry && entry == cursor_entry(&caller) && target != entry)
+		return STEP_NO_RULE;
+	*cursor = caller;
 	return STEP_DONE;
 }

@@ -4,15 +4,10 @@
 
 enum { FARTHEST_SCAN = 128 << 10, LARGEST_FRAME = 1 << 20, LARGEST_FUNCTION = 64 << 10 };
 enum { FRAMES_TO_CHECK = 8, WORDS_PAST_CANDIDATE = 512, LARGEST_START_FRAME = 512 };
+enum { LARGEST_EXCURSION = 256 };
 
 // How sure we are that a word on the stack is this frame's return address.
 enum confidence { IMPOSSIBLE, TAIL_CALL, POSSIBLE, CERTAIN };
-
-static bool has_code_at(struct space *space, uint64_t address)
-{
-	uint8_t byte;
-	return space_read(space, address, &byte, 1) == 1;
-}
 
 static enum confidence judge_call(const struct cursor *cursor, uint64_t slot, uint64_t address)
 {
@@ -26,6 +21,8 @@ static enum confidence judge_call(const struct cursor *cursor, uint64_t slot, ui
 	const struct module *here = space_module(space, pc);
 	if (!target || (!here && !space_module(space, target)))
 		return POSSIBLE;
+	if (!here) // a linker cannot have aimed a call at JIT code
+		return IMPOSSIBLE;
 	if (space_module(space, target) != here) {
 		const struct arch *arch = cursor->arch;
 		bool is_stub = !arch->is_stub || arch->is_stub(&space->code, target);
@@ -47,26 +44,26 @@ static bool is_consistent_call(const struct cursor *callee, uint64_t return_addr
 {
 	struct space *space = callee->space;
 	uint64_t target, entry = cursor_entry(callee);
-	if (!has_code_at(space, return_address - 1))
-		return space_is_code(space, return_address - 1);
-	if (!is_return_address(space, return_address, &target))
-		return false;
-	const struct prologue *jumps =
-		target != entry && space_module(space, target) == space_module(space, entry)
-			? prologue_between(space, target, entry)
-			: NULL;
-	return !jumps || jumps->is_exact || callee->arch->is_stub(&space->code, target);
+	return may_be_return_address(space, return_address, &target) &&
+	       may_lead_to(space, target, entry);
 }
 
-// A return address left by a call that has long returned seldom has its own callers intact.
-static bool leads_on(struct cursor trial)
+// A return address left by a call that has long returned seldom has its own callers intact. The
+// unused slots of a JIT frame are the exception: they can keep a short excursion into the runtime.
+static bool leads_on(struct cursor trial, bool is_from_jit)
 {
+	uint64_t start = cursor_sp(&trial);
 	for (int i = 0; i < FRAMES_TO_CHECK; i++) {
 		struct cursor callee = trial;
 		enum step step = step_by_cfi(&trial);
+		bool may_be_excursion =
+			is_from_jit && cursor_sp(&trial) - start < LARGEST_EXCURSION;
+		if (step == STEP_NO_RULE && may_be_excursion && has_cfi(&trial))
+			return false;
 		if (step != STEP_DONE || trial.via == VIA_SIGNAL)
 			return step != STEP_NO_MEMORY;
-		if (!is_consistent_call(&callee, cursor_pc(&trial)))
+		if (!is_consistent_call(&callee, cursor_pc(&trial)) ||
+		    (may_be_excursion && !space_module(trial.space, cursor_pc(&trial))))
 			return false;
 	}
 	return true;
@@ -85,6 +82,7 @@ static enum step scan_until(struct cursor *cursor, uint64_t limit, enum confiden
 {
 	enum confidence best = IMPOSSIBLE;
 	struct cursor chosen = *cursor;
+	bool is_jit = !space_module(cursor->space, cursor_pc(cursor));
 	uint64_t word;
 	for (uint64_t slot = roundup(cursor_sp(cursor), 8);
 	     slot < limit && best != CERTAIN && snapshot_word(cursor->space->snapshot, slot, &word);
@@ -94,7 +92,7 @@ static enum step scan_until(struct cursor *cursor, uint64_t limit, enum confiden
 		if (confidence <= best || confidence < least)
 			continue;
 		struct cursor caller = returned_to(cursor, slot, word);
-		if (confidence != CERTAIN && !leads_on(caller))
+		if (confidence != CERTAIN && !leads_on(caller, is_jit))
 			continue;
 		best = confidence;
 		chosen = caller;
@@ -130,8 +128,7 @@ enum step step_by_frame_pointer(struct cursor *cursor)
 	    snapshot_read(space->snapshot, fp, record, sizeof record) < sizeof record)
 		return STEP_NO_RULE;
 	uint64_t pc = record[1] & arch->code_mask, target;
-	if (has_code_at(space, pc - 1) ? !is_return_address(space, pc, &target)
-	                               : !space_is_code(space, pc - 1))
+	if (!may_be_return_address(space, pc, &target))
 		return STEP_NO_RULE;
 	if (skips_frames(cursor, pc) && scan_until(cursor, fp, POSSIBLE) == STEP_DONE)
 		return STEP_DONE;

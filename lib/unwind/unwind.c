@@ -34,11 +34,15 @@ static enum step step_without_cfi(struct cursor *cursor)
 	enum step step = STEP_NO_RULE;
 	if (!space_is_code(space, pc) || cursor->arch->link != NO_REGISTER)
 		step = step_from_entry(cursor);
-	// JIT code may keep frames that its returns do not show.
-	if (step == STEP_NO_RULE && (space_module(space, pc) || cursor->is_exact))
+	// JIT code may keep frames that its returns do not show, so there the frame pointer is
+	// first.
+	bool trusts_code = space_module(space, pc) || cursor->is_exact;
+	if (step == STEP_NO_RULE && trusts_code)
 		step = step_by_code(cursor);
 	if (step == STEP_NO_RULE)
 		step = step_by_frame_pointer(cursor);
+	if (step == STEP_NO_RULE && !trusts_code)
+		step = step_by_code(cursor);
 	return step == STEP_NO_RULE ? step_by_scan(cursor) : step;
 }
 
@@ -50,6 +54,8 @@ static const char *why_stopped(const struct cursor *cursor, enum step step)
 		return NULL;
 	if (step == STEP_AMBIGUOUS)
 		return "alloca";
+	if (step == STEP_OTHER_STACK)
+		return "stack-switch";
 	if (!snapshot_word(cursor->space->snapshot, cursor_sp(cursor), &word))
 		return "no-memory";
 	if (step == STEP_NO_MEMORY) // the stack is there, so a saved pointer led off it
@@ -72,7 +78,8 @@ static const char *check_step(const struct stack_frame *callee, const struct cur
 	if (sp > callee->sp || (sp == callee->sp && callee->is_exact))
 		return NULL;
 	const struct snapshot *snapshot = caller->space->snapshot;
-	bool is_switch = snapshot_segment(snapshot, sp) != snapshot_segment(snapshot, callee->sp);
+	bool is_switch = caller->has_switched ||
+	                 snapshot_segment(snapshot, sp) != snapshot_segment(snapshot, callee->sp);
 	return is_switch && ++*switches <= MOST_STACK_SWITCHES ? NULL : "loop";
 }
 
@@ -89,7 +96,10 @@ void unwind(struct space *space, const struct registers *registers, struct stack
 		struct stack_frame *frame = PUSH(&stack->arena, stack->frames);
 		*frame = (struct stack_frame){ cursor_pc(&cursor), cursor_sp(&cursor), cursor.via,
 			                       cursor.is_exact };
-		enum step step = step_by_cfi(&cursor);
+		cursor.has_switched = false;
+		enum step step = step_by_go_table(&cursor);
+		if (step == STEP_NO_RULE)
+			step = step_by_cfi(&cursor);
 		if (step == STEP_NO_RULE)
 			step = step_without_cfi(&cursor);
 		if (step != STEP_DONE) {
