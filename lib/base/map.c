@@ -2,6 +2,23 @@
 
 #include <string.h>
 
+// Eight bytes at a time; uthash's own function takes them one by one.
+static unsigned hash(const char *key, size_t size)
+{
+	uint64_t sum = size;
+	for (size_t at = 0; at < size; at += 8) {
+		uint64_t word = 0;
+		if (size >= 8)
+			memcpy(&word, key + MIN(at, size - 8), 8);
+		for (size_t i = 0; size < 8 && i < size; i++)
+			word = word << 8 | (unsigned char)key[i];
+		sum = (sum ^ word) * 0x9e3779b97f4a7c15;
+		sum ^= sum >> 32;
+	}
+	return (unsigned)(sum * 0x9e3779b97f4a7c15 >> 32);
+}
+#define HASH_FUNCTION(key, size, result) ((result) = hash((const char *)(key), size))
+
 // uthash expands these where a variable named arena is in scope.
 #define uthash_malloc(size) arena_alloc(arena, size)
 #define uthash_free(block, size) ((void)0)

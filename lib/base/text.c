@@ -4,31 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-char *text_extend(struct text *text, size_t size)
+void text_grow(struct text *text, size_t size)
 {
-	if (text->length + size >= text->room) {
-		text->room = (text->length + size) * 2 + 64;
-		text->bytes = resize(text->bytes, text->room);
-	}
-	text->length += size;
-	text->bytes[text->length] = '\0';
-	return text->bytes + text->length - size;
-}
-
-void text_add(struct text *text, const void *bytes, size_t size)
-{
-	if (size)
-		memcpy(text_extend(text, size), bytes, size);
-}
-
-void text_add_string(struct text *text, const char *string)
-{
-	text_add(text, string, strlen(string));
-}
-
-void text_add_char(struct text *text, char c)
-{
-	*text_extend(text, 1) = c;
+	text->room = (text->length + size) * 2 + 64;
+	text->bytes = resize(text->bytes, text->room);
 }
 
 void text_format(struct text *text, const char *format, ...)
@@ -161,15 +140,6 @@ bool glob_match(const char *pattern, const char *string)
 		}
 	}
 	return !pattern[strspn(pattern, "*")];
-}
-
-int hex_digit(char c)
-{
-	static const signed char one_more[256] = {
-		['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
-		12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
-	};
-	return one_more[(unsigned char)c] - 1;
 }
 
 bool parse_number(const char *string, uint64_t *value)

@@ -3,16 +3,42 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 // A zeroed text is empty. The bytes always end in a NUL once something has been added.
 struct text {
 	char *bytes;
 	size_t length, room;
 };
 
-char *text_extend(struct text *text, size_t size); // the caller fills the new bytes
-void text_add(struct text *text, const void *bytes, size_t size);
-void text_add_string(struct text *text, const char *string);
-void text_add_char(struct text *text, char c);
+void text_grow(struct text *text, size_t size);
+
+// These four are inline because writing a stream is little else. The caller fills the new bytes.
+static inline char *text_extend(struct text *text, size_t size)
+{
+	if (text->length + size >= text->room)
+		text_grow(text, size);
+	text->length += size;
+	text->bytes[text->length] = '\0';
+	return text->bytes + text->length - size;
+}
+
+static inline void text_add(struct text *text, const void *bytes, size_t size)
+{
+	if (size)
+		memcpy(text_extend(text, size), bytes, size);
+}
+
+static inline void text_add_string(struct text *text, const char *string)
+{
+	text_add(text, string, strlen(string));
+}
+
+static inline void text_add_char(struct text *text, char c)
+{
+	*text_extend(text, 1) = c;
+}
+
 PRINTF(2, 3) void text_format(struct text *text, const char *format, ...);
 void text_clear(struct text *text);
 const char *text_string(const struct text *text);
@@ -38,4 +64,13 @@ bool glob_match(const char *pattern, const char *string);
 // Reads a whole string of decimal digits, or of hexadecimal ones after "0x".
 bool parse_number(const char *string, uint64_t *value);
 uint64_t number_or(const char *string, uint64_t fallback);
-int hex_digit(char c); // -1 if it is none
+
+// -1 if it is none.
+static inline int hex_digit(char c)
+{
+	static const signed char one_more[256] = {
+		['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
+		12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
+	};
+	return one_more[(unsigned char)c] - 1;
+}

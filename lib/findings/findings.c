@@ -48,9 +48,10 @@ static const struct record *find_runtime(struct moment *moment)
 				if (same(record_tag(*module, "lang"), record_tag(*rule, "lang")))
 					return *rule;
 	EACH (thread, moment->threads)
-		EACH (frame, (*thread)->frames)
-			if (!thread_is(*thread, "blocked") && frame_traits(moment, frame)->opaque)
-				return frame_traits(moment, frame)->opaque;
+		for (size_t i = 0; !thread_is(*thread, "blocked") && i < (*thread)->frames.count;
+		     i++)
+			if (frame_traits(moment, &(*thread)->frames.at[i])->opaque)
+				return (*thread)->frames.at[i].traits->opaque;
 	return NULL;
 }
 

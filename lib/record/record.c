@@ -1,6 +1,7 @@
 #include "record/record.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <string.h>
 
 enum { MOST_COLUMNS = 8, MOST_FIELDS = 1024 };
@@ -91,48 +92,80 @@ static bool unescape(char *field, struct why *why)
 	return true;
 }
 
-static bool is_bytes(const char *field)
+static bool is_made_of(const char *field, size_t length, int base)
 {
-	size_t length = 0;
-	while (hex_digit(field[length]) >= 0)
-		length++;
-	return !field[length] && length % 2 == 0;
+	bool is = length > 0;
+	for (size_t i = 0; i < length; i++)
+		is &= (unsigned)hex_digit(field[i]) < (unsigned)base;
+	return is;
+}
+
+static bool is_count(const char *field, size_t length)
+{
+	return length < 20 && is_made_of(field, length, 10);
+}
+
+static bool is_address(const char *field, size_t length)
+{
+	return field[0] == '0' && field[1] == 'x' && length <= 18 &&
+	       is_made_of(field + 2, length - 2, 16);
 }
 
 // What the column should have held, or NULL if it is fine.
-static const char *column_fault(enum column_kind kind, const char *field)
+static const char *column_fault(enum column_kind kind, const char *field, size_t length)
 {
-	uint64_t value;
 	if (!field)
 		return kind == WORD ? "given" : NULL;
 	switch (kind) {
 	case COUNT:
-		return field[1] != 'x' && parse_number(field, &value) ? NULL : "a decimal count";
+		return is_count(field, length) ? NULL : "a decimal count";
 	case ADDRESS:
-		return field[1] == 'x' && parse_number(field, &value)
-		               ? NULL
-		               : "0x and 16 hexadecimal digits";
+		return is_address(field, length) ? NULL : "0x and 16 hexadecimal digits";
 	case NUMBER:
-		return parse_number(field, &value) ? NULL : "a number";
+		return is_address(field, length) || is_count(field, length) ? NULL : "a number";
 	case BYTES:
-		return is_bytes(field) ? NULL : "pairs of hexadecimal digits";
+		return length % 2 == 0 && is_made_of(field, length, 16)
+		               ? NULL
+		               : "pairs of hexadecimal digits";
 	default:
 		return NULL;
 	}
 }
 
-static bool check_field(const struct layout *layout, size_t index, const char *field,
+static bool is_tag(const char *field)
+{
+	const char *end = field;
+	while (end && *end && *end != '=')
+		end++;
+	return end != field && *end;
+}
+
+static bool check_field(const struct layout *layout, size_t index, const char *field, size_t length,
                         struct why *why)
 {
 	if (index >= layout->columns)
-		return (field && *field != '=' && strchr(field, '=')) ||
+		return is_tag(field) ||
 		       fail(why,
 		            "a %s record has %zu columns and then key=value tags, not \"%.40s\"",
 		            layout->name, layout->columns, or_else(field, "-"));
-	const char *fault = column_fault(layout->column[index].kind, field);
+	const char *fault = column_fault(layout->column[index].kind, field, length);
 	return !fault ||
 	       fail(why, "%s of a %s record must be %s, not \"%.40s\"", layout->column[index].label,
 	            layout->name, fault, or_else(field, "-"));
+}
+
+// Fields are too short for memchr to pay. This tests eight bytes at once, so there must be a tab
+// ahead, and seven bytes to read after it.
+static char *next_tab(char *at)
+{
+	static const uint64_t ones = 0x0101010101010101;
+	for (uint64_t word;; at += sizeof word) {
+		memcpy(&word, at, sizeof word);
+		word = le64toh(word) ^ ones * '\t';
+		uint64_t zeros = (word - ones) & ~word & ones << 7;
+		if (zeros)
+			return at + __builtin_ctzll(zeros) / 8;
+	}
 }
 
 // Splits a copy of the line's fields, each of which begins with its tab.
@@ -140,25 +173,28 @@ static bool split(char *rest, size_t length, const struct layout *layout, const 
                   size_t *count, struct why *why)
 {
 	bool has_escapes = memchr(rest, '\\', length);
-	for (char *end = rest + length; rest < end; (*count)++) {
+	size_t index = 0;
+	char *end = rest + length;
+	for (*end = '\t'; rest < end; index++) {
 		char *field = rest + 1;
-		rest = strchrnul(field, '\t');
+		rest = next_tab(field);
 		*rest = '\0';
-		if (rest == field)
+		size_t size = (size_t)(rest - field);
+		if (!size)
 			return fail(why,
 			            "field %zu is empty; write - for a value that is not given",
-			            *count + 2);
-		if (*count == MOST_FIELDS)
+			            index + 2);
+		if (index == MOST_FIELDS)
 			return fail(why, "more than the limit of %d fields", MOST_FIELDS);
-		fields[*count] = field[0] == '-' && !field[1] ? NULL : field;
-		if (has_escapes && !unescape(field, why))
-			return false;
-		if (!check_field(layout, *count, fields[*count], why))
+		fields[index] = size == 1 && *field == '-' ? NULL : field;
+		if ((has_escapes && !unescape(field, why)) ||
+		    !check_field(layout, index, fields[index], size, why))
 			return false;
 	}
-	return *count >= layout->columns ||
+	*count = index;
+	return index >= layout->columns ||
 	       fail(why, "a %s record has %zu columns, but this one ends before %s", layout->name,
-	            layout->columns, layout->column[*count].label);
+	            layout->columns, layout->column[index].label);
 }
 
 struct record *record_parse(struct arena *arena, const char *line, size_t length, struct why *why)
@@ -173,8 +209,8 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 		return NULL;
 	}
 	size_t left = length - (size_t)(rest - line);
-	if (type >= RECORD_FIRST_KNOWN &&
-	    !split(arena_copy(arena, rest, left), left, &layouts[type], fields, &count, why))
+	if (type >= RECORD_FIRST_KNOWN && !split(memcpy(arena_alloc(arena, left + 8), rest, left),
+	                                         left, &layouts[type], fields, &count, why))
 		return NULL;
 
 	struct record *record = arena_alloc(arena, sizeof *record + count * sizeof *fields);
@@ -182,7 +218,8 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 	record->length = (uint32_t)length;
 	record->type = (uint16_t)type;
 	record->fields = (uint16_t)count;
-	memcpy(record->field, fields, count * sizeof *fields);
+	for (size_t i = 0; i < count; i++)
+		record->field[i] = fields[i];
 	return record;
 }
 

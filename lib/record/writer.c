@@ -25,9 +25,9 @@ static void add_escaped(struct text *text, const char *string)
 	}
 	while (*string) {
 		const char *end = string;
-		while (*end >= ' ' && *end < 0x7f && *end != '\\')
+		while ((unsigned char)(*end - ' ') < 0x7f - ' ' && *end != '\\')
 			end++;
-		size_t wide = *end == '\\' ? 0 : printable_length(end);
+		size_t wide = *end & 0x80 ? printable_length(end) : 0;
 		text_add(text, string, (size_t)(end - string) + wide);
 		if (*end && !wide)
 			add_escape(text, *end++);

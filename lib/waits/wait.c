@@ -66,11 +66,11 @@ static bool rule_applies(const struct record *rule, const char *reason, size_t o
 }
 
 static const struct record *find_inside_rule(struct moment *moment, const struct thread *thread,
-                                             const char *reason, bool is_plain)
+                                             const char *reason, bool is_plain, size_t reach)
 {
 	const struct record *best = NULL;
 	size_t own = 0;
-	for (size_t i = 0; i < MIN(thread->frames.count, FRAMES_READ); i++) {
+	for (size_t i = 0; i < MIN(thread->frames.count, reach); i++) {
 		struct frame *frame = &thread->frames.at[i];
 		if (frame_is_via(frame,
 		                 "signal")) // what a handler interrupted is not what it waits in
@@ -90,7 +90,9 @@ static const struct record *find_inside_rule(struct moment *moment, const struct
 
 const struct record *inside_rule(struct moment *moment, const struct thread *thread)
 {
-	return find_inside_rule(moment, thread, thread->reason, false);
+	return find_inside_rule(moment, thread, thread->reason, false,
+	                        thread->object && thread_is(thread, "blocked") ? LEAF_REACH
+	                                                                       : FRAMES_READ);
 }
 
 struct frame *loop_frame(struct moment *moment, const struct thread *thread)
@@ -209,12 +211,16 @@ static bool is_in_handler(struct moment *moment, const struct thread *thread)
 static void judge_idleness(struct moment *moment, const struct thread *thread, struct wait *wait)
 {
 	// A plain rule only says which primitive this is, so the others still have their say.
-	const struct record *rule = find_inside_rule(moment, thread, wait->reason, true);
+	const struct record *rule =
+		find_inside_rule(moment, thread, wait->reason, true, LEAF_REACH);
 	if (rule && !wait->is_certain) {
 		apply_inside_rule(wait, rule);
 		wait->is_idle = same(wait->state, "sleeping");
 	}
-	rule = find_inside_rule(moment, thread, wait->reason, false);
+	// What lies far below a wait for a known lock cannot change what it is.
+	bool is_known_lock = wait->object && same(wait->state, "blocked");
+	rule = find_inside_rule(moment, thread, wait->reason, false,
+	                        is_known_lock ? LEAF_REACH : FRAMES_READ);
 	if (rule)
 		apply_inside_rule(wait, rule);
 	else if (same(wait->state, "sleeping") && wait->is_idle)
