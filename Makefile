@@ -36,7 +36,7 @@ $(TOOLS): $(BIN)/%: $(BUILD)/bin/%.o $(BUILD)/libautopsy.a
 BUILD_PACKAGES = gcc make libc6-dev libdw-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev \
 	liblz4-dev liblzma-dev zlib1g-dev uthash-dev
 TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dwz musl-tools gawk \
-	mawk zstd lz4 xz-utils procps util-linux bsdutils cmark-gfm gcc-aarch64-linux-gnu \
+	mawk zstd lz4 xz-utils procps strace util-linux bsdutils cmark-gfm gcc-aarch64-linux-gnu \
 	libc6-dev-arm64-cross qemu-user libabsl-dev libjemalloc-dev libevent-dev libglib2.0-dev libuv1-dev
 LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc
 BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time

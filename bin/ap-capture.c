@@ -30,6 +30,10 @@ int main(int argc, char **argv)
 		cli_misuse("name a process with -p");
 	if (options.uses_gcore && options.capture.never_stops)
 		cli_misuse("gcore always stops the process, so --gcore and --no-stop conflict");
+	if (options.uses_gcore &&
+	    (options.capture.is_full || options.capture.observe_ms != UINT64_MAX))
+		cli_misuse("gcore takes all memory and observes nothing, so leave out --full and "
+		           "--observe");
 	if (!save_cores(&options, &why))
 		cli_die("%s", why.text);
 	return cli_finish(0);

@@ -21,13 +21,14 @@ static const struct cli cli = {
 // Only the last snapshot of a series decides.
 static struct arena arena;
 static struct map failing_series;
-static size_t failures;
+static size_t failures, judged;
 
 static void derive(struct moment *moment, struct writer *out)
 {
 	enum severity worst = findings_derive(moment, out);
 	bool fails = fail_on && worst != SEVERITIES && worst >= severity_named(fail_on);
 	const char *series = record_tag(moment->batch->snapshot, "series");
+	judged++;
 	failures += fails;
 	if (series) {
 		void **did_fail = map_slot_string(&arena, &failing_series, series);
@@ -42,5 +43,7 @@ int main(int argc, char **argv)
 	if (fail_on && severity_named(fail_on) == SEVERITIES)
 		cli_misuse("--fail-on takes info, warning or critical, not '%s'", fail_on);
 	int status = filter_run(&(struct filter){ derive }, &rules, files);
+	if (fail_on && !judged && !status)
+		cli_die("the input has no snapshot, so the check of --fail-on cannot pass");
 	return status ? status : failures ? EXIT_TEST : 0;
 }

@@ -62,9 +62,9 @@ build() {
 
 # Prints the state of each thread that is not busy, with how often it has blocked.
 thread_states() {
-	local pid
-	while read -r pid; do
-		cat /proc/"$pid"/task/*/status 2>/dev/null || true
+	local process
+	while read -r process; do
+		cat /proc/"$process"/task/*/status 2>/dev/null || true
 	done <pids | awk '
 		FILENAME == "log" { if ($1 ~ /^busy/) busy[$2] = 1; next }
 		$1 == "State:" { state = $2 }

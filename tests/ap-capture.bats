@@ -171,6 +171,12 @@ needs_root() {
 	done
 }
 
+@test "nothing is written anywhere until the last thread has been released" {
+	stage causes/ordered
+	strace -f -o trace -e trace=ptrace,write,pwrite64,writev,ftruncate ap-capture -p "$pid" -o core
+	equal "$(grep -oE 'PTRACE_DETACH|write|ftruncate' trace | sed 's/ftruncate/write/' | uniq | xargs)" 'PTRACE_DETACH write'
+}
+
 @test "a stopped target stays stopped, and is reported as stopped" {
 	stage idle-pool
 	kill -STOP "$pid"

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # What real programs cannot show here: other versions of glibc, and the rules.
-# shellcheck disable=SC2154 # from the loaded files
 
 load helpers
 load streams
@@ -22,7 +21,7 @@ with_frames() {
 	local depth=0 function
 	records <<<'thread|1|1|-|-|-|-'
 	[[ -z $1 ]] || records <<<"syscall|1|$1|4096|128|0|0|0|0"
-	for function in "${@:2}"; do records <<<"frame|1|$((depth++))|-|$function|-|-|-"; done
+	for function in "${@:2}"; do echo "frame|1|$((depth++))|-|$function|-|-|-"; done | records
 }
 
 @test "the system call decides, with its descriptor" {

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Ranking and wording. scenarios.bats has each rule on a real program.
-# shellcheck disable=SC2154 # from the loaded files
 
 load helpers
 load streams
@@ -29,6 +28,7 @@ load streams
 	run -0 ap-hypo --fail-on critical stream
 	run -1 ap-hypo --fail-on warning stream
 	equal "$output" "$(ap-hypo stream)"
+	run -2 ap-hypo --fail-on critical </dev/null
 	run -2 ap-hypo --fail-on bad stream
 	contains "$output" 'takes info, warning or critical'
 }

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Holders and cycles. scenarios.bats has each kind of real lock.
-# shellcheck disable=SC2154 # from the loaded files
 
 load helpers
 load streams

@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
-# shellcheck disable=SC2154 # from the loaded files
 
 load helpers
 load streams
 
 # Names full of markup and terminal codes, in every place that a report shows.
 hostile() {
+	# shellcheck disable=SC2016 # backticks, as text
 	local name='<img src=x>[a](http://b)`c`*d*|\\x1b[31m\\n# e\\xe2\\x80\\xae www.f.org'
 	sed "s,request_queue_mutex\|disk_write\|storage.c\|worker\|convoy.core\|server --name,$name,; s,\tserver\t,\t$name\t," "$convoy" | diagnose
 }

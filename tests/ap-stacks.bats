@@ -94,7 +94,7 @@ gdb_frames() {
 	echo core >private
 	chmod 0 private
 	as_other=()
-	((EUID != 0)) || as_other=(setpriv --bounding-set -dac_override,-dac_read_search)
+	((EUID != 0)) || as_other=(setpriv --bounding-set '-dac_override,-dac_read_search')
 	run -2 "${as_other[@]}" ap-stacks private
 	contains "$output" 'private: Permission denied; cores are private'
 }

@@ -17,7 +17,7 @@ setup() {
 }
 
 teardown() {
-	find "$BATS_TEST_TMPDIR" -name pids -exec cat {} + | xargs -r kill -KILL 2>/dev/null || true
+	xargs -r kill -KILL < <(find "$BATS_TEST_TMPDIR" -name pids -exec cat {} +) 2>/dev/null || true
 }
 
 # stage SCENARIO[:VARIANT] [COMPILER-FLAG]...: sets pid, and dir, where its program and log are.
@@ -66,7 +66,7 @@ has_kernel_cores() {
 # abort_for_core: ends the staged process for a core from the kernel, or else uses gcore.
 abort_for_core() {
 	has_kernel_cores || {
-		dump
+		dump "$pid"
 		return
 	}
 	prlimit --pid "$pid" --core=unlimited

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # The rules of autopsy-format(5), which every filter keeps.
-# shellcheck disable=SC2154 # from the loaded files
 
 load helpers
 load streams
@@ -65,7 +64,7 @@ filters=(ap-classify ap-locks ap-hypo)
 @test "a cut stream is passed on with one warning and status 2, wherever it is cut" {
 	for size in $(seq 200 61 "$(($(wc -c <"$convoy") - 5))"); do
 		head -c "$size" "$convoy" >part
-		run --separate-stderr bash -c 'ap-classify part | ap-locks | ap-hypo; echo "${PIPESTATUS[*]}" >&2'
+		run --separate-stderr bash -c "ap-classify part | ap-locks | ap-hypo; echo \${PIPESTATUS[*]} >&2"
 		contains "$stderr" '2 2 2'
 		equal "$(grep -c 'stream is cut' <<<"$stderr") $(column warning 3 <<<"$output")" '1 truncated'
 		lacks "$output" healthy
@@ -105,8 +104,8 @@ filters=(ap-classify ap-locks ap-hypo)
 	expected=$(ap-classify "$convoy" | ap-locks | ap-hypo --rules "$rules")
 	for change in 'sed s/$/\r/' 'sed 1s/^/\xef\xbb\xbf/' 'iconv -t UTF-16' 'iconv -t UTF-16BE' 'sed G' 'sed s/$/\x20\x20/' 'head -c -1' 'tr \n \r'; do
 		$change <"$convoy" >stream
-		$change <"$rules" >rules
-		equal "$(ap-classify stream | ap-locks | ap-hypo --rules rules)" "$expected"
+		$change <"$rules" >changed
+		equal "$(ap-classify stream | ap-locks | ap-hypo --rules changed)" "$expected"
 	done
 }
 

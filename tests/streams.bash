@@ -1,5 +1,5 @@
 # Streams made up for the tests of the filters.
-# shellcheck disable=SC2034,SC2154 # root comes from helpers.bash
+# shellcheck disable=SC2034 # the variable is for the tests
 
 convoy=$root/formats/samples/valid/v1-convoy.stream
 

@@ -47,6 +47,17 @@ void add_operand(struct request *request, const char *operand)
 	cli_add_word(is_pid ? &request->pids : &request->files, operand);
 }
 
+// A stream that has lost its tabs counts too, so that its reader can say so.
+static bool begins_stream(const char *line)
+{
+	static const char *const beginnings[] = { "snapshot*",  "\"snapshot*", "core\t*",
+		                                  "process\t*", "thread\t*",   "frame\t*" };
+	for (size_t i = 0; i < COUNT(beginnings); i++)
+		if (glob_match(beginnings[i], line))
+			return true;
+	return false;
+}
+
 // Text that is no stream. Only a regular file can be looked at without using it up.
 static bool is_backtrace(const char *path)
 {
@@ -62,8 +73,7 @@ static bool is_backtrace(const char *path)
 	char *line;
 	for (size_t length; lines_next(&lines, &line, &length, &why);)
 		if (length && (*line != '#' || hex_digit(line[1]) >= 0))
-			return !starts_with(line, "snapshot\t") && !starts_with(line, "core\t") &&
-			       !starts_with(line, "thread\t") && !starts_with(line, "process\t");
+			return !begins_stream(line);
 	return false;
 }
 
@@ -100,6 +110,9 @@ static void compose_capture(const struct request *request, struct pipeline *pipe
 {
 	if (request->files.count || !request->pids.count)
 		cli_misuse("capture takes a process: give --pid PID");
+	if (request->fail_on || request->format || request->rules.count || request->wants_values)
+		cli_misuse("capture makes no report; give --fail-on, --format, --rules or --values "
+		           "when you read its core");
 	command *stage = add_stage(pipeline, "ap-capture");
 	add_capture_options(request, pipeline, stage);
 	add_option(pipeline, stage, "-o", request->output);
@@ -128,6 +141,9 @@ static void check_request(const struct request *request, const struct verb *verb
 		cli_misuse("name a core or a process");
 	if (request->is_full || request->uses_gcore)
 		cli_misuse("--full and --gcore go with capture");
+	if (request->wants_values && request->pids.count)
+		cli_misuse("--values needs a core, since gdb never attaches: run autopsy capture "
+		           "--full first");
 	if (request->wants_summary && !same(verb->name, "threads"))
 		cli_misuse("--summary goes with threads");
 	if (request->wants_contention && !same(verb->name, "locks"))

@@ -130,7 +130,7 @@ int pipeline_run(struct pipeline *pipeline)
 		bool is_last = started + 1 == count;
 		if (!is_last && pipe2(ends, O_CLOEXEC) < 0)
 			cli_die("cannot make a pipe: %s", strerror(errno));
-		if (is_last && input >= 0 && ends_empty(input))
+		if ((is_last || started == 1) && input >= 0 && ends_empty(input))
 			break;
 		stage->at[0] = tool_path(&pipeline->arena, stage->at[0]);
 		add_word(pipeline, stage, NULL);

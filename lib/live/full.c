@@ -50,13 +50,17 @@ static void read_exclusions(struct target *target)
 	}
 }
 
+bool is_excluded(const struct target *target, const struct mapping *mapping)
+{
+	return target->plan && map_get_number(&target->plan->excluded, mapping->start);
+}
+
 static range_list find_everything(struct target *target, uint64_t *total)
 {
 	range_list touched = { 0 };
 	read_mappings(target);
 	EACH (mapping, target->snapshot->mappings)
-		if (is_copyable(mapping) &&
-		    !map_get_number(&target->plan->excluded, mapping->start) &&
+		if (is_copyable(mapping) && !is_excluded(target, mapping) &&
 		    !(is_shared_mapping(mapping) && mapping->perms[1] != 'w'))
 			find_touched(target->arena, target->pagemap,
 			             (struct range){ mapping->start, mapping->end },

@@ -134,7 +134,8 @@ static void copy_pointed(struct target *target)
 			bool is_dead_stack = value < sp &&
 			                     mapping == snapshot_mapping(target->snapshot, sp) &&
 			                     !same(mapping ? mapping->path : NULL, "[heap]");
-			if (mapping && !is_in_a_file && !is_dead_stack && reg != arch->sp)
+			if (mapping && !is_excluded(target, mapping) && !is_in_a_file &&
+			    !is_dead_stack && reg != arch->sp)
 				copied += copy_range(
 					target, MAX(value - POINTED_BEFORE, mapping->start),
 					MIN(value + POINTED_AFTER, mapping->end), COPY_MISSING);

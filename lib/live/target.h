@@ -143,6 +143,7 @@ void copy_surroundings(struct target *target);
 // full.c
 bool prepare_full(struct capture *capture, struct why *why);
 bool copy_everything(struct target *target, struct why *why);
+bool is_excluded(const struct target *target, const struct mapping *mapping); // only if full
 void release_full(struct target *target);
 
 // keep.c

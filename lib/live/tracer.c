@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -25,7 +26,7 @@ static const char *const repeatable_calls[] = {
 	"send*",        "connect",
 };
 
-static const char *const partial_calls[] = { "write*", "send*", "recv*", "splice", "vmsplice" };
+static const char *const partial_calls[] = { "write*", "send*", "splice", "vmsplice" };
 
 static bool is_among(long number, const char *const *patterns, size_t count)
 {
@@ -38,7 +39,10 @@ static bool is_among(long number, const char *const *patterns, size_t count)
 
 bool may_be_cut_short(const struct look *look)
 {
-	return look->is_blocked && is_among(look->call.number, partial_calls, COUNT(partial_calls));
+	const char *name = look->is_blocked ? syscall_name(arch_native(), look->call.number) : NULL;
+	if (starts_with(name, "recv"))
+		return look->call.argument[same(name, "recvmsg") ? 2 : 3] & MSG_WAITALL;
+	return name && is_among(look->call.number, partial_calls, COUNT(partial_calls));
 }
 
 bool is_safe_to_stop(struct live_thread *thread, const struct look *look)

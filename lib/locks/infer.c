@@ -37,7 +37,8 @@ static bool is_still(const struct lock *lock)
 static void consider(struct candidates *candidates, struct thread *thread, enum strength strength)
 {
 	if (!thread->awaits)
-		candidates->is_contested |= strength != NEARBY || !thread->is_idle;
+		candidates->is_contested |= strength != NEARBY || !thread->is_idle ||
+		                            !same(thread->tid, thread->process->pid);
 	else if (same(thread->awaits->kind, "join"))
 		return; // it is usually the thread that made the locks and handed them out
 	else if (strength > candidates->strength)

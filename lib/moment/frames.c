@@ -20,11 +20,11 @@ const struct traits *frame_traits(struct moment *moment, struct frame *frame)
 		return frame->traits;
 	const char *function = or_else(frame_function(frame), "");
 	const char *module = or_else(frame->record->field[FRAME_MODULE], "");
-	size_t first = strlen(function) + 1, second = strlen(module);
+	size_t first = strlen(function) + 1, second = strlen(module) + 1;
 	if (first + second > LONGEST_KEY)
 		return frame->traits = rules_match(moment->rules, moment->arena, function, module);
 	char key[LONGEST_KEY];
-	memcpy(mempcpy(key, function, first), module, second);
+	stpcpy(stpcpy(key, function) + 1, module);
 	void **slot = map_slot(moment->arena, &moment->traits_by_name, key, first + second);
 	if (!*slot)
 		*slot = (void *)rules_match(moment->rules, moment->arena, function, module);

@@ -66,6 +66,9 @@ static bool load_lines(struct rules *rules, struct lines *lines, struct why *why
 	for (; rule; rule = rule->next) {
 		if (!check_rule(rule, lines->name, why))
 			return false;
+		if (rule->type == RECORD_UNKNOWN && !starts_with(rule->line, "x-"))
+			complain("warning: %s: skipping a rule of the unknown type \"%.*s\"",
+			         lines->name, (int)strcspn(rule->line, "\t"), rule->line);
 		if (rule->type > RECORD_FIRST_RULE)
 			add_rule(rules, rule);
 	}

@@ -44,10 +44,11 @@ static const char *path_for(struct saver *saver, int pid, time_t when)
 		   *slash = !*directory || ends_with(directory, "/") ? "" : "/";
 	const char *stem =
 		arena_format(&saver->arena, "%s%s%s.%d.%s", directory, slash, program, pid, stamp);
-	const char *path = arena_format(&saver->arena, "%s.core", stem);
+	const char *suffix = ends_with(directory, ".zst") ? "core.zst" : "core";
+	const char *path = arena_format(&saver->arena, "%s.%s", stem, suffix);
 	struct stat status;
 	for (int again = 2; lstat(path, &status) == 0; again++) // within the same second
-		path = arena_format(&saver->arena, "%s-%d.core", stem, again);
+		path = arena_format(&saver->arena, "%s-%d.%s", stem, again, suffix);
 	return path;
 }
 

@@ -50,7 +50,7 @@ static unsigned possible_callers(const struct thread *thread)
 	const char *module = top ? top->record->field[FRAME_MODULE] : NULL;
 	if (same(frame_function(top), "syscall"))
 		return BY_OTHER;
-	if (is_c_library(module)) // without the library's file, syscall() has no name either
+	if (top && is_c_library(module)) // without the library's file, syscall() has no name either
 		return frame_function(top) || record_tag(top->record, "entry") || libc == BY_MUSL
 		               ? libc
 		               : libc | BY_OTHER;

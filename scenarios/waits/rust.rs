@@ -53,7 +53,26 @@ fn main() {
             start("member", move |started| transfer(&ACCOUNTS, &LEDGER, &first, started));
             start("member", move |started| transfer(&LEDGER, &ACCOUNTS, &second, started))
         }
+        "load" => {
+            let (a, b) = (Arc::new(Mutex::new(0u64)), Arc::new(Mutex::new(0u64)));
+            announce("restless");
+            let workers = (0..6).map(|skips| {
+                let (a, b) = (a.clone(), b.clone());
+                start("busy", move |started| {
+                    started();
+                    loop {
+                        let _outer = (skips % 3 != 0).then(|| a.lock());
+                        let _inner = b.lock();
+                        thread::sleep(Duration::from_millis(skips * 20));
+                    }
+                })
+            });
+            workers.collect::<Vec<_>>().pop().unwrap()
+        }
         _ => {
+            // The condition variable's count is now 2, which is also what a contended mutex holds.
+            CHANGED.notify_all();
+            CHANGED.notify_all();
             let holder = start("holder", |started| {
                 let guards = (ACCOUNTS.lock(), CONFIG.write());
                 started();
