@@ -173,6 +173,14 @@ musl_unwinds() {
 	(($(wc -l <report) < 60))
 }
 
+@test "a coroutine's stack ends where it began" {
+	build shapes.c gcc -O2
+	park "$program" coroutine
+	stacks "$core" >facts
+	equal "$(own_functions "$pid" facts)" "rest in_coroutine"
+	equal "$(tag thread stop facts)" ""
+}
+
 @test "a stack that leads back into itself ends, and says so" {
 	build shapes.c gcc -O0
 	park "$program" loop

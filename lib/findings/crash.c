@@ -188,10 +188,11 @@ static bool is_abort(const struct crash *crash, struct diagnosis *found)
 		found->advice = "The damage may have been done earlier and elsewhere: run with "
 				"AddressSanitizer or valgrind.";
 	} else {
-		found->what =
-			has_frame(crash, "*rust_panic*") || has_frame(crash, "core::panicking::*")
-				? "panicked"
-				: "called abort";
+		found->what = has_frame(crash, "*rust_panic*") ||
+		                              has_frame(crash, "core::panicking::*") ||
+		                              has_frame(crash, "runtime.fatalpanic")
+		                      ? "panicked"
+		                      : "called abort";
 		found->advice = "Read the last lines that it wrote to standard error or its log.";
 	}
 	return true;

@@ -178,22 +178,21 @@ static const char *scope_name(Dwarf_Die *scope)
 	}
 }
 
-// The namespaces and classes around the function's declaration, each with its "::".
-static const char *qualifiers(struct arena *arena, Dwarf_Die die)
+// The namespaces, classes and functions around the function's declaration, each with its "::".
+static const char *qualifiers(struct arena *arena, Dwarf_Die die, int *steps)
 {
 	Dwarf_Attribute link;
-	for (int i = 0; i < DEEPEST_NESTING && (dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
-	                                        dwarf_attr(&die, DW_AT_specification, &link));
-	     i++)
+	while (--*steps > 0 && (dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
+	                        dwarf_attr(&die, DW_AT_specification, &link)))
 		dwarf_formref_die(&link, &die);
 	const char *prefix = "";
 	Dwarf_Die scope, child;
 	if (!dwarf_diecu(&die, &scope, NULL, NULL))
 		return prefix;
-	for (int i = 0;
-	     i < DEEPEST_NESTING && child_towards(&scope, &die, &child) && child.addr != die.addr;
-	     i++) {
+	while (--*steps > 0 && child_towards(&scope, &die, &child) && child.addr != die.addr) {
 		scope = child;
+		if (dwarf_tag(&scope) == DW_TAG_subprogram) // it may be defined outside its class
+			prefix = qualifiers(arena, scope, steps);
 		if (scope_name(&scope))
 			prefix = arena_format(arena, "%s%s::", prefix, scope_name(&scope));
 	}
@@ -216,7 +215,8 @@ static const char *function_name(struct arena *arena, Dwarf_Die *die)
 	const char *linked = or_else(string_of(die, DW_AT_linkage_name),
 	                             string_of(die, DW_AT_MIPS_linkage_name));
 	if (name && !linked && dwarf_tag(die) == DW_TAG_inlined_subroutine && is_cxx(die))
-		return arena_format(arena, "%s%s", qualifiers(arena, *die), name);
+		return arena_format(arena, "%s%s",
+		                    qualifiers(arena, *die, &(int){ DEEPEST_NESTING }), name);
 	return is_mangled(linked) ? linked : or_else(name, linked);
 }
 

@@ -11,8 +11,8 @@ struct formula {
 };
 
 struct register_rule {
-	int reg;
 	struct formula formula;
+	int reg;
 	bool is_address; // the formula gives where the value is saved, not the value
 };
 
@@ -52,7 +52,7 @@ static void learn_rules(struct arena *arena, const struct arch *arch, Dwarf_Fram
 		rules->is_outermost |= reg == rules->return_register && !count && ops;
 		if (count)
 			found[rules->count++] =
-				(struct register_rule){ reg, keep(arena, ops, count),
+				(struct register_rule){ keep(arena, ops, count), reg,
 				                        ops[count - 1].atom != DW_OP_stack_value &&
 				                                ops[0].atom != DW_OP_regx };
 	}

@@ -24,6 +24,22 @@ static enum step step_to_other_stack(struct cursor *cursor, const struct go_func
 	return STEP_DONE;
 }
 
+// A signal handler makes it look as if the interrupted instruction had called one of these. To
+// keep a link register, it first pushes that.
+static void undo_injected_call(struct cursor *cursor, const struct go_function *function)
+{
+	const struct arch *arch = cursor->arch;
+	uint64_t link;
+	cursor->is_exact = same(function->name, "runtime.sigpanic") ||
+	                   same(function->name, "runtime.sigpanic0") ||
+	                   same(function->name, "runtime.asyncPreempt");
+	if (cursor->is_exact && arch->link != NO_REGISTER &&
+	    snapshot_word(cursor->space->snapshot, cursor_sp(cursor), &link)) {
+		cursor_set(cursor, arch->link, link);
+		cursor_set(cursor, arch->sp, cursor_sp(cursor) + 16);
+	}
+}
+
 static enum step step_by_size(struct cursor *cursor, const struct go_function *function)
 {
 	const struct arch *arch = cursor->arch;
@@ -41,6 +57,7 @@ static enum step step_by_size(struct cursor *cursor, const struct go_function *f
 	if (function->frame_size && snapshot_word(snapshot, slot - 8, &fp))
 		cursor_set(cursor, arch->fp, fp);
 	cursor_return(cursor, pc, has_link ? top : top + 8, VIA_CFI);
+	undo_injected_call(cursor, function);
 	return STEP_DONE;
 }
 

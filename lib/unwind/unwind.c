@@ -18,13 +18,24 @@ void stack_free(struct stack *stack)
 	arena_free(&stack->arena);
 }
 
+// makecontext and its like give a coroutine's first function a return address that no call made:
+// the start of a function that cleans up.
+static bool is_coroutine_start(const struct cursor *cursor)
+{
+	struct cursor at_pc = *cursor;
+	uint64_t pc = cursor_pc(cursor), target;
+	at_pc.is_exact = true;
+	return cursor->via == VIA_CFI && has_code_at(cursor->space, pc) &&
+	       !is_return_address(cursor->space, pc, &target) && cursor_entry(&at_pc) == pc;
+}
+
 static enum step step_without_cfi(struct cursor *cursor)
 {
 	struct space *space = cursor->space;
 	uint64_t pc = cursor_pc(cursor), word;
 	if (is_trampoline(space, pc))
 		return step_over_signal(cursor);
-	if (!cursor->is_exact && is_program_start(space, pc))
+	if (!cursor->is_exact && (is_program_start(space, pc) || is_coroutine_start(cursor)))
 		return STEP_OUTERMOST;
 	if (!snapshot_word(space->snapshot, cursor_sp(cursor), &word) && !cursor->is_exact)
 		return STEP_NO_MEMORY;

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 
 typedef void action(void);
 
@@ -207,6 +208,27 @@ FRAME static void recursion(void)
 	sink++;
 }
 
+FRAME static void in_coroutine(void)
+{
+	resting();
+	sink++;
+}
+
+FRAME static void coroutine(void)
+{
+#ifdef __GLIBC__
+	static char room[1 << 16];
+	ucontext_t here, there;
+	getcontext(&there);
+	there.uc_stack = (stack_t){ .ss_sp = room, .ss_size = sizeof room };
+	there.uc_link = &here;
+	makecontext(&there, in_coroutine, 0);
+	sink = swapcontext(&here, &there);
+#else
+	in_coroutine();
+#endif
+}
+
 // These two need frame pointers.
 FRAME static void loop(void)
 {
@@ -239,6 +261,7 @@ int main(int argc, char **argv)
 		{ "frameless-jit", frameless_jit },
 		{ "untidy-jit", untidy_jit },
 		{ "recursion", recursion },
+		{ "coroutine", coroutine },
 		{ "loop", loop },
 		{ "smash", smash },
 	};
