@@ -36,12 +36,12 @@ $(TOOLS): $(BIN)/%: $(BUILD)/bin/%.o $(BUILD)/libautopsy.a
 BUILD_PACKAGES = gcc make libc6-dev libdw-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev \
 	liblz4-dev liblzma-dev zlib1g-dev uthash-dev
 TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dwz musl-tools gawk \
-	mawk zstd lz4 xz-utils procps strace util-linux bsdutils cmark-gfm gcc-aarch64-linux-gnu \
+	mawk zstd lz4 xz-utils procps iproute2 golang-go strace util-linux bsdutils cmark-gfm gcc-aarch64-linux-gnu \
 	libc6-dev-arm64-cross qemu-user libabsl-dev libjemalloc-dev libevent-dev libglib2.0-dev libuv1-dev
 LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc
 BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time
 ACCURACY_PACKAGES = redis-server redis-tools memcached mariadb-server-core mariadb-client-core \
-	postgresql nginx-light curl nodejs rustc python3 golang-go default-jdk-headless
+	postgresql nginx-light curl nodejs rustc python3 default-jdk-headless
 
 asked = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES = $(BUILD_PACKAGES) $(if $(call asked,bench),$(BENCH_PACKAGES)) \

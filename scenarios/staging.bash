@@ -60,6 +60,18 @@ build() {
 	"$compiler" "$@" -pthread -o "$program" "$source" "${link[@]}"
 }
 
+# The same, but if SCENARIO_CACHE names a directory, variants of one program share a build.
+build_once() {
+	local kept
+	kept=${SCENARIO_CACHE:+$SCENARIO_CACHE/built.$(cksum <<<"$*" | tr -d ' ')}
+	if [[ -f $kept ]]; then
+		cp "$kept" "${1##*/}"
+	else
+		build "$@"
+		[[ -z $kept ]] || cp "${1##*/}" "$kept"
+	fi
+}
+
 # Prints the state of each thread that is not busy, with how often it has blocked.
 thread_states() {
 	local process

@@ -3,6 +3,8 @@
 
 load helpers
 
+export SCENARIO_CACHE=$BATS_RUN_TMPDIR
+
 # The thread that matters may be between two calls, so a busy scenario gets several tries.
 is_diagnosed() {
 	"$1"

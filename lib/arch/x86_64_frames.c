@@ -160,6 +160,10 @@ static enum outcome step(struct walk *walk, struct path *path)
 	if (++walk->steps > MOST_STEPS || !map_add_number(&walk->arena, &walk->seen, path->pc) ||
 	    !x86_decode_at(walk->code, path->pc, &op))
 		return ENDS;
+	// A second frame pointer belongs to the function after a call that never returns.
+	if (op.opcode == 0x89 && op.is_wide && op.rm == RBP && op.reg == RSP &&
+	    path->fp.base == RSP && same_position(path->fp, path->slot[RBP]))
+		return ENDS;
 	path->pc += op.length;
 	apply(walk, path, &op);
 

@@ -129,7 +129,7 @@ static bool pack_memory(struct snapshot *snapshot, struct packer *packer, const 
 {
 	const Elf64_Phdr *load = loads->at;
 	bool succeeded = true;
-	for (size_t i = 0; i < snapshot->segments.count && succeeded; i++) {
+	for (size_t i = 0; load && i < snapshot->segments.count && succeeded; i++) {
 		const struct segment *segment = &snapshot->segments.at[i];
 		load += segment->start >= load->p_vaddr + load->p_filesz;
 		succeeded = pack_zeros(packer, load->p_offset + segment->start - load->p_vaddr -

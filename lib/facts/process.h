@@ -22,7 +22,7 @@ struct process_facts {
 	struct map word_at;   // by address
 	struct map mentioned; // by every address through which a thread may refer to a lock's word
 	size_t lock_words;
-	struct map named_in;  // the lock words that each function names, by the pc of a frame in it
+	struct map code_at;   // of struct code_facts, by pc
 	struct map described; // the symbols and mappings that are already out
 	LIST(uint64_t) places;
 };
@@ -39,6 +39,14 @@ struct thread_facts {
 
 struct thread_facts thread_facts_for(struct process_facts *process, const struct task *task);
 void describe_thread(struct process_facts *process, const struct task *task, struct stack *stack);
+
+// What a frame's function has in its instructions, from its entry to the frame's pc.
+struct code_facts {
+	bool is_read, spins;
+	LIST(uint64_t) words; // the awaited words that it names
+};
+const struct code_facts *code_before(struct process_facts *process,
+                                     const struct stack_frame *frame);
 
 void collect_words(struct process_facts *process);
 void describe_refs(struct process_facts *process, const struct thread_facts *thread);

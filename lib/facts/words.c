@@ -141,45 +141,32 @@ static void scan_stack(struct ref_scan *scan, bool wants_locks)
 	}
 }
 
-typedef LIST(uint64_t) address_list;
-
-// The lock words whose addresses the function has in its instructions, up to the frame's pc.
-static const address_list *named_before(struct process_facts *process,
-                                        const struct stack_frame *frame)
-{
-	enum { LONGEST_FUNCTION = 16 << 10 };
-	struct arena *arena = &process->snapshot->arena;
-	void **slot = map_slot_number(arena, &process->named_in, frame->pc);
-	if (*slot)
-		return *slot;
-	address_list *named = *slot = NEW(arena, address_list);
-	const struct module *module = space_module(process->space, frame_address(frame));
-	uint64_t entry =
-		module_has_code(module)
-			? binary_site(module->binary, frame_address(frame) - module->bias)->entry
-			: 0;
-	if (!entry || frame->pc - (entry += module->bias) > LONGEST_FUNCTION)
-		return named;
-	uint64_t operand;
-	for (size_t length;
-	     entry < frame->pc &&
-	     (length = process->arch->fixed_operand(&process->space->code, entry, &operand));
-	     entry += length)
-		if (operand && map_get_number(&process->word_at, operand))
-			*PUSH(arena, *named) = operand;
-	return named;
-}
-
 // Optimised code keeps the address of a static lock in no register, but in its instructions.
 static void scan_code(struct ref_scan *scan)
 {
 	enum { FRAMES_SCANNED = 8 };
 	const struct stack *stack = scan->thread->stack;
-	for (size_t i = 0; i < MIN(stack->frames.count, FRAMES_SCANNED); i++) {
-		const address_list *named = named_before(scan->process, &stack->frames.at[i]);
-		EACH (address, *named)
+	for (size_t i = 0; i < MIN(stack->frames.count, FRAMES_SCANNED); i++)
+		EACH (address, code_before(scan->process, &stack->frames.at[i])->words)
 			check_mention(scan, *address, "code", i);
-	}
+}
+
+// Where the call and the word could be a Rust mutex's or its condition variable's.
+static void describe_spinning(struct ref_scan *scan)
+{
+	enum { PRIVATE_WAIT_BITSET = 0x89, CONTENDED = 2 };
+	const struct thread_facts *thread = scan->thread;
+	if (!thread->in_call || !scan->own.address ||
+	    (uint32_t)thread->call.argument[1] != PRIVATE_WAIT_BITSET ||
+	    (uint32_t)thread->call.argument[2] != CONTENDED || thread->stack->frames.count < 3)
+		return;
+	const struct code_facts *inner = code_before(scan->process, &thread->stack->frames.at[1]);
+	const struct code_facts *outer = code_before(scan->process, &thread->stack->frames.at[2]);
+	if (!inner->is_read || !outer->is_read)
+		return;
+	start_ref(scan, scan->own.address, "code");
+	write_tag_count(scan->process->out, "spins", inner->spins || outer->spins);
+	write_end(scan->process->out);
 }
 
 void describe_refs(struct process_facts *process, const struct thread_facts *thread)
@@ -194,8 +181,9 @@ void describe_refs(struct process_facts *process, const struct thread_facts *thr
 			check_mention(&scan, thread->registers.value[reg], arch->register_name[reg],
 			              SIZE_MAX);
 	scan_stack(&scan, wants_locks);
-	if (wants_locks && arch->fixed_operand)
+	if (wants_locks)
 		scan_code(&scan);
+	describe_spinning(&scan);
 }
 
 static void describe_memory(struct process_facts *process, uint64_t word)

@@ -10,10 +10,12 @@ struct link *link_of(const struct analysis *analysis, const struct thread *threa
 // Waiting for a thread or a child to end, or for input, is ordinary unless it holds up others.
 static bool is_stalled(const struct thread *thread)
 {
-	const char *kind = thread->awaits ? thread->awaits->kind : NULL;
+	if (!thread->awaits)
+		return false;
+	const char *kind = thread->awaits->kind;
 	if (same(kind, "pipe")) // with no reader to follow, a write is I/O like any other
 		return same(thread->mode, "write") && thread->awaits->holds.count;
-	return thread->awaits && !same(kind, "join") && !same(kind, "process");
+	return !same(kind, "join") && !same(kind, "process");
 }
 
 // A chain goes on through a wait for a child or for input only if it leads into a deadlock or to
@@ -35,11 +37,12 @@ static void cut_cycles(struct analysis *analysis)
 	struct moment *moment = analysis->moment;
 	size_t *walk = NEW_ARRAY(moment->arena, size_t, moment->threads.count);
 	for (size_t start = 0; start < moment->threads.count; start++) {
-		const struct thread *at = moment->threads.at[start];
-		for (; at && !walk[at->index]; at = link_of(analysis, at)->parent)
-			walk[at->index] = start + 1;
-		if (at && walk[at->index] == start + 1)
-			link_of(analysis, at)->parent = NULL;
+		size_t at = start;
+		for (; !walk[at] && analysis->links[at].parent;
+		     at = analysis->links[at].parent->index)
+			walk[at] = start + 1;
+		if (walk[at] == start + 1)
+			analysis->links[at].parent = NULL;
 	}
 }
 

@@ -52,9 +52,20 @@ static struct finding *report_busy(struct analysis *analysis, const char *rule, 
 	return finding;
 }
 
+// Beside a crash, a thread that was merely running at that moment is no finding.
+static bool has_crashed(const struct analysis *analysis)
+{
+	EACH (finding, analysis->findings)
+		if ((*finding)->tier == TIER_DEATH)
+			return true;
+	return false;
+}
+
 void find_spin_waits(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
+	if (has_crashed(analysis))
+		return;
 	thread_list spinners = threads_where(analysis, spins);
 	group_list groups = group_threads(moment, &spinners, by_function);
 	EACH (group, groups) {
@@ -79,6 +90,8 @@ void find_spin_waits(struct analysis *analysis)
 void find_hot_loops(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
+	if (has_crashed(analysis))
+		return;
 	thread_list running = threads_where(analysis, computes);
 	group_list groups = group_threads(moment, &running, by_function);
 	EACH (group, groups) {

@@ -174,7 +174,7 @@ bool save_cores(struct save_options *options, struct why *why)
 	}
 	if (!capture_take(&capture, why))
 		return false;
-	const char *pause = capture.pause_us ? arena_format(&saver.arena, "was paused for %.2f ms",
+	const char *pause = capture.pause_us ? arena_format(&saver.arena, "was paused for %.3f ms",
 	                                                    (double)capture.pause_us / 1000)
 	                                     : "was not paused";
 	EACH (snapshot, capture.snapshots) {

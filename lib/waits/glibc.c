@@ -318,7 +318,7 @@ static bool is_old_barrier(const struct futex *futex, struct wait *wait)
 // glibc then parks the thread for ever, on a word in its own frame.
 static bool is_parked_after_error(const struct futex *futex, struct wait *wait)
 {
-	enum { OWN_FRAME = 256 };
+	enum { OWN_FRAME = 128, NEAR = 512 }; // any other wait has more frames under its object
 	uint64_t sp;
 	bool in_mutex_lock = false;
 	for (size_t i = 0; i < MIN(futex->thread->frames.count, 6); i++) {
@@ -329,8 +329,9 @@ static bool is_parked_after_error(const struct futex *futex, struct wait *wait)
 	}
 	wait->type = "refused";
 	wait->base = 0;
-	return !futex->value && thread_register(futex->thread, STACK_POINTER, &sp) &&
-	       futex->address - sp < OWN_FRAME && (in_mutex_lock || !futex->is_timed);
+	return !futex->value && futex->op & OP_REALTIME &&
+	       thread_register(futex->thread, STACK_POINTER, &sp) &&
+	       futex->address - sp < (in_mutex_lock ? NEAR : OWN_FRAME);
 }
 
 static bool is_once(const struct futex *futex, struct wait *wait)
@@ -347,6 +348,7 @@ const struct signature glibc_signatures[] = {
 	{ "sleeping", "condvar", BY_GLIBC, is_condvar_by_stack },
 	{ "blocked", "mutex", BY_GLIBC, is_mutex },
 	{ "blocked", "mutex", BY_GLIBC, is_absent_mutex },
+	{ "blocked", "mutex", BY_GLIBC, is_parked_after_error },
 	{ "blocked", "rwlock", BY_GLIBC, is_rwlock },
 	{ "sleeping", "semaphore", BY_GLIBC, is_semaphore },
 	{ "sleeping", "barrier", BY_GLIBC, is_barrier },
@@ -354,7 +356,6 @@ const struct signature glibc_signatures[] = {
 	{ "sleeping", "condvar", BY_GLIBC, is_old_condvar },
 	{ "blocked", "rwlock", BY_GLIBC, is_old_rwlock },
 	{ "sleeping", "barrier", BY_GLIBC, is_old_barrier },
-	{ "blocked", "mutex", BY_GLIBC, is_parked_after_error },
 	{ "blocked", "once", BY_GLIBC, is_once },
 	{ 0 },
 };

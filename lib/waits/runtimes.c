@@ -17,11 +17,14 @@ static bool is_future(const struct futex *futex, struct wait *wait)
 	return !futex->is_private && futex->value == waiters_bit;
 }
 
-// Rust's condition variable counts its notifications, and looks the same after exactly two.
-// Only names can tell it apart then.
+// Rust's condition variable counts its notifications, and looks the same after exactly two. But
+// only the mutex spins before it sleeps.
 static bool is_rust_mutex(const struct futex *futex, struct wait *wait)
 {
 	wait->type = "rust";
+	EACH (ref, futex->thread->refs)
+		if (same(record_tag(*ref, "spins"), "0"))
+			return false;
 	return futex->op == RUST_OP && futex->value == 2 && !futex->is_timed;
 }
 

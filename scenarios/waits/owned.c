@@ -74,8 +74,10 @@ int main(int argc, char **argv)
 		pthread_mutexattr_setpshared(&type, PTHREAD_PROCESS_SHARED);
 		mutex = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	}
-	if (is("heap"))
-		mutex = (pthread_mutex_t *)calloc(1000, sizeof *mutex) + 700;
+	if (is("heap")) {
+		mutex = calloc(1000, sizeof *mutex);
+		mutex += 700;
+	}
 	pthread_mutex_init(mutex, &type);
 	start(hold, NULL);
 	start_many(3, want, NULL);
