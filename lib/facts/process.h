@@ -22,6 +22,7 @@ struct process_facts {
 	struct map word_at;   // by address
 	struct map mentioned; // by every address through which a thread may refer to a lock's word
 	size_t lock_words;
+	struct map formatted; // the lines of each distinct frame
 	struct map code_at;   // of struct code_facts, by pc
 	struct map described; // the symbols and mappings that are already out
 	LIST(uint64_t) places;

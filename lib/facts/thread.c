@@ -5,6 +5,7 @@
 #include "unwind/context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void write_place(struct writer *out, const struct place *place)
 {
@@ -16,11 +17,10 @@ void write_place(struct writer *out, const struct place *place)
 		write_text(out, NULL);
 }
 
-// Writes the calls inlined at the frame and then its own function. Returns the next depth.
-static size_t describe_frame(struct process_facts *process, const char *tid,
-                             const struct stack_frame *frame, size_t depth)
+// Writes the calls inlined at the frame and then its own function, with no TID or DEPTH.
+static void format_frame(struct process_facts *process, const struct stack_frame *frame,
+                         struct writer *out)
 {
-	struct writer *out = process->out;
 	uint64_t address = frame_address(frame);
 	struct module *module = space_module(process->space, address);
 	const struct site *site = module && module->binary
@@ -32,8 +32,7 @@ static size_t describe_frame(struct process_facts *process, const char *tid,
 	struct place unnamed = { jit ? jit->name : NULL };
 	size_t count = site ? site->count : 1;
 	for (size_t i = 0; i < count; i++) {
-		WRITE_TEXTS(out, RECORD_FRAME, tid);
-		write_count(out, depth + i);
+		WRITE_TEXTS(out, RECORD_FRAME, NULL, NULL);
 		write_address(out, frame->pc);
 		write_place(out, site ? &site->places[i] : &unnamed);
 		write_text(out, module ? module->name : is_jit ? "[jit]" : NULL);
@@ -47,7 +46,27 @@ static size_t describe_frame(struct process_facts *process, const char *tid,
 		write_tag(out, "via", via_name(frame->via));
 		write_end(out);
 	}
-	return depth + count;
+}
+
+// A frame is formatted once, however many threads have it. Returns the next depth.
+static size_t describe_frame(struct process_facts *process, const char *tid,
+                             const struct stack_frame *frame, size_t depth)
+{
+	static const size_t blank_start = sizeof "frame\t-\t-" - 1;
+	struct arena *arena = &process->snapshot->arena;
+	uint64_t key[] = { frame->pc, frame->via * 2 + (frame_address(frame) == frame->pc) };
+	void **lines = map_slot(arena, &process->formatted, key, sizeof key);
+	if (!*lines) {
+		CLEANUP(writer_free) struct writer text = { 0 };
+		format_frame(process, frame, &text);
+		*lines = arena_string(arena, text_string(&text.text));
+	}
+	for (const char *line = *lines, *end; (end = strchr(line, '\n')); line = end + 1) {
+		WRITE_TEXTS(process->out, RECORD_FRAME, tid);
+		write_count(process->out, depth++);
+		write_rest(process->out, line + blank_start, (size_t)(end - line) - blank_start);
+	}
+	return depth;
 }
 
 static void describe_thread_itself(struct process_facts *process, const struct thread_facts *thread,

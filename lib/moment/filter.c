@@ -7,7 +7,7 @@ static const struct record *drop_own_records(struct batch *batch)
 	const struct record *place = batch->end;
 	bool follows_own_stage = false;
 	for (struct record **link = &batch->first, *record; (record = *link);) {
-		bool is_own = record->type != RECORD_THREAD && record->type != RECORD_FRAME &&
+		bool is_own = record->type != RECORD_FRAME && record->type != RECORD_THREAD &&
 		              record != batch->snapshot && record != batch->end &&
 		              record_is_by(record, tool_name);
 		if (is_own) {

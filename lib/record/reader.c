@@ -65,15 +65,19 @@ static bool check_version(const char *line, struct why *why)
 }
 
 // Returns NULL at the end of the file too; then lines->failed is false.
-static struct record *read_record(struct arena *arena, struct lines *lines, struct why *why)
+static struct record *read_record(struct arena *arena, struct lines *lines,
+                                  const struct record *model, struct why *why)
 {
 	char *line;
 	size_t length = 0;
 	while (length == 0)
 		if (!lines_next(lines, &line, &length, why))
 			return NULL;
+	struct record *record = record_like(arena, model, line, length);
+	if (record)
+		return record;
 	bool is_known = (*line != 's' && *line != 'r') || check_version(line, why);
-	struct record *record = is_known ? record_parse(arena, line, length, why) : NULL;
+	record = is_known ? record_parse(arena, line, length, why) : NULL;
 	if (!record) {
 		lines->failed = true;
 		explain(why, "%s:%zu: %s", lines->name, lines->number, why->text);
@@ -83,7 +87,7 @@ static struct record *read_record(struct arena *arena, struct lines *lines, stru
 
 bool records_read(struct arena *arena, struct lines *lines, struct record **first, struct why *why)
 {
-	while ((*first = read_record(arena, lines, why)))
+	while ((*first = read_record(arena, lines, NULL, why)))
 		first = &(*first)->next;
 	return !lines->failed;
 }
@@ -102,10 +106,29 @@ static bool open_next_file(struct reader *in)
 	return false;
 }
 
-static struct record *next_record(struct reader *in, struct batch *batch, struct why *why)
+// Most of a stream is frames, and most stacks repeat the one before. So the frame at the same
+// depth of that stack is the model for each line, and seldom does one have to be parsed.
+struct models {
+	const struct record *next, *top; // for the next line; of the latest stack
+	bool is_in_stack;
+};
+
+static void advance(struct models *models, const struct record *record)
+{
+	bool is_frame = record->type == RECORD_FRAME;
+	if (is_frame && !models->is_in_stack)
+		models->top = record;
+	models->is_in_stack = is_frame;
+	models->next = !is_frame ? models->top : models->next ? models->next->next : NULL;
+	if (models->next && models->next->type != RECORD_FRAME)
+		models->next = NULL;
+}
+
+static struct record *next_record(struct reader *in, struct batch *batch,
+                                  const struct record *model, struct why *why)
 {
 	if (!in->held.length)
-		return read_record(&batch->arena, &in->lines, why);
+		return read_record(&batch->arena, &in->lines, model, why);
 	struct record *record = record_parse(&batch->arena, in->held.bytes, in->held.length, why);
 	text_clear(&in->held);
 	return record;
@@ -116,12 +139,15 @@ static bool fill(struct reader *in, struct batch *batch)
 {
 	struct why why;
 	struct record **last = &batch->first;
-	for (struct record *record; (record = next_record(in, batch, &why)); last = &record->next) {
+	struct models models = { 0 };
+	for (struct record *record; (record = next_record(in, batch, models.next, &why));
+	     last = &record->next) {
 		if (record->type == RECORD_SNAPSHOT && batch->first) {
 			text_add(&in->held, record->line, record->length);
 			return true;
 		}
 		*last = record;
+		advance(&models, record);
 		if (record->type == RECORD_SNAPSHOT)
 			batch->snapshot = record;
 		if (record->type == RECORD_END) {

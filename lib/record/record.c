@@ -223,6 +223,29 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 	return record;
 }
 
+struct record *record_like(struct arena *arena, const struct record *model, const char *line,
+                           size_t length)
+{
+	if (!model || model->length != length || !model->fields)
+		return NULL;
+	size_t start = layouts[model->type].name_length + 1, end = start;
+	while (line[end] >= '0' && line[end] <= '9')
+		end++;
+	if (line[end] != '\t' || end == start ||
+	    memcmp(line + end, model->line + end, length - end) != 0 ||
+	    memcmp(line, model->line, start) != 0 ||
+	    strlen(or_else(model->field[0], "")) != end - start)
+		return NULL;
+	size_t size = sizeof *model + model->fields * sizeof *model->field;
+	struct record *record =
+		memcpy(arena_alloc(arena, size + length + 1 + end - start + 1), model, size);
+	char *text = (char *)record + size;
+	record->next = NULL;
+	record->line = memcpy(text, line, length);
+	record->field[0] = memcpy(text + length + 1, line + start, end - start);
+	return record;
+}
+
 size_t record_tag_index(const struct record *record, const char *key)
 {
 	for (size_t i = layouts[record->type].columns; i < record->fields; i++) {

@@ -41,6 +41,11 @@ size_t record_columns(enum record_type type);
 // Returns NULL for a malformed line.
 struct record *record_parse(struct arena *arena, const char *line, size_t length, struct why *why);
 
+// If the line is the model's but for its numeric TID, a record that shares the model's fields;
+// otherwise NULL. The model may be NULL.
+struct record *record_like(struct arena *arena, const struct record *model, const char *line,
+                           size_t length);
+
 // These accept a NULL record.
 const char *record_tag(const struct record *record, const char *key); // NULL if absent or "-"
 uint64_t record_tag_number(const struct record *record, const char *key, uint64_t fallback);

@@ -181,6 +181,13 @@ void write_end(struct writer *out)
 	end_line(out);
 }
 
+void write_rest(struct writer *out, const char *rest, size_t length)
+{
+	out->columns_left = 0;
+	text_add(&out->text, rest, length);
+	end_line(out);
+}
+
 void write_record(struct writer *out, const struct record *record)
 {
 	text_add(&out->text, record->line, record->length);

@@ -60,9 +60,14 @@ const struct symtab *binary_symtab(struct binary *binary)
 	return &binary->symtab;
 }
 
-static Dwarf *open_dwarf(const struct image *image, struct image **inflated)
+static void sort_symbols(void *binary)
 {
-	*inflated = image_inflated(image);
+	binary_symtab(binary);
+}
+
+static Dwarf *open_dwarf(struct binary *binary, const struct image *image, struct image **inflated)
+{
+	*inflated = image_inflated(image, sort_symbols, binary);
 	return dwarf_begin_elf((*inflated ? *inflated : image)->elf, DWARF_C_READ, NULL);
 }
 
@@ -77,7 +82,7 @@ static bool attach_shared_file(struct binary *binary, const struct image *user, 
 	binary->shared = search_shared_debug_file(binary->search, user, path,
 	                                          hex_string(binary->arena, id, (size_t)id_size));
 	if (binary->shared)
-		binary->shared_dwarf = open_dwarf(binary->shared, &binary->shared_inflated);
+		binary->shared_dwarf = open_dwarf(binary, binary->shared, &binary->shared_inflated);
 	if (binary->shared_dwarf)
 		dwarf_setalt(dwarf, binary->shared_dwarf);
 	else
@@ -93,7 +98,7 @@ static Dwarf *dwarf_of(struct binary *binary)
 	const struct image *image = image_with(binary, ".debug_info");
 	if (!image)
 		image = image_with(binary, ".debug_frame");
-	Dwarf *dwarf = image ? open_dwarf(image, &binary->inflated) : NULL;
+	Dwarf *dwarf = image ? open_dwarf(binary, image, &binary->inflated) : NULL;
 	if (dwarf && attach_shared_file(binary, image, dwarf))
 		binary->scopes = (struct scopes){ .dwarf = dwarf, .path = image->path };
 	else

@@ -81,12 +81,13 @@ static void *inflate_part(void *argument)
 	return NULL;
 }
 
-static void inflate_parts(struct part *parts)
+static void inflate_parts(struct part *parts, void (*meanwhile)(void *), void *context)
 {
 	pthread_t helper;
 	bool has_helper = pthread_create(&helper, NULL, inflate_part, &parts[0]) == 0;
 	for (size_t i = has_helper; i < COUNT(wanted); i++)
 		inflate_part(&parts[i]);
+	meanwhile(context);
 	if (has_helper)
 		pthread_join(helper, NULL);
 }
@@ -119,7 +120,7 @@ static void describe_sections(struct small_elf *elf, const struct image *image,
 			};
 }
 
-struct image *image_inflated(const struct image *image)
+struct image *image_inflated(const struct image *image, void (*meanwhile)(void *), void *context)
 {
 	struct part parts[COUNT(wanted)];
 	size_t size = sizeof(struct small_elf);
@@ -138,7 +139,7 @@ struct image *image_inflated(const struct image *image)
 	uint8_t *to = (uint8_t *)bytes + sizeof(struct small_elf);
 	for (size_t i = 0; i < COUNT(wanted); to += parts[i++].size)
 		parts[i].to = to;
-	inflate_parts(parts);
+	inflate_parts(parts, meanwhile, context);
 	describe_sections(bytes, image, parts);
 	return image_over(image->path, bytes, size);
 }

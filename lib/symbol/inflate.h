@@ -8,7 +8,8 @@ Elf_Scn *image_debug_section(const struct image *image, const char *name);
 
 // If the image has compressed debug sections: an image in memory with only those sections that
 // names, lines and unwinding need, inflated. Otherwise NULL.
-struct image *image_inflated(const struct image *image);
+// Meanwhile runs while another thread inflates the largest.
+struct image *image_inflated(const struct image *image, void (*meanwhile)(void *), void *context);
 
 // The image inside .gnu_debugdata (MiniDebugInfo), or NULL.
 struct image *image_mini_debug(const struct image *image);

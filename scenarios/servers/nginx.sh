@@ -36,7 +36,7 @@ access-log)
 	poll waits_in "$target" pipe
 	;;
 load)
-	launch /dev/null timeout 300 "${get[@]}" 'http://localhost/?[1-100000000]'
+	launch /dev/null "${get[@]}" --fail-early 'http://localhost/?[1-100000000]'
 	poll has_computed "$target"
 	;;
 *) poll is_in_call "$target" epoll ;;

@@ -18,7 +18,7 @@ script)
 	poll has_computed "$target"
 	;;
 load)
-	launch client.log timeout 300 redis-benchmark -s redis.sock -q -l -t set,get
+	launch client.log redis-benchmark -s redis.sock -q -l -t set,get
 	poll has_computed "$target"
 	;;
 *) poll is_in_call "$target" epoll ;;
