@@ -68,8 +68,7 @@ int main(int argc, char **argv)
 	if (wants_stacks && !*files && isatty(STDIN_FILENO))
 		cli_misuse("name a core file");
 
-	int status = wants_stacks
-	                     ? print_stacks(files)
-	                     : filter_run(&(struct filter){ derive }, &rules, files);
+	int status = wants_stacks ? print_stacks(files)
+	                          : filter_run(&(struct filter){ derive }, &rules, files);
 	return gdb.failed ? EXIT_TROUBLE : status;
 }

@@ -63,3 +63,13 @@ load streams
 	thread 5 sleep - sleep worker 7 >>stream
 	equal "$(ap-hypo stream | grep ^finding | cut -f2,5)" $'5\tpool-exhausted'
 }
+
+@test "a holder caught between two calls is judged by how it spent the observation" {
+	observed() {
+		sed "/^snapshot/s/\$/\tobserve_us=50000/; /^syscall.100/d; /^frame.100.0/d; /^thread.100/s/\$/\tkstate=R\t$1/; /^thread.101/s/\$/\tswitches=$2/" "$convoy" | diagnose | verdict
+	}
+	equal "$(observed 'cpu=99\tswitches=0\ttransfers=0' 0)" cpu-under-lock
+	equal "$(observed 'cpu=9\tswitches=40\ttransfers=20' 0)" io-under-lock
+	equal "$(observed 'cpu=9\tswitches=40\ttransfers=0' 0)" sleep-under-lock
+	equal "$(observed 'cpu=50\tswitches=40\ttransfers=0' 30)" lock-contention
+}

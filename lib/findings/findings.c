@@ -6,23 +6,11 @@
 enum { MOST_FINDINGS = 1000 };
 
 static finder *const finders[] = {
-	find_deadlocks,
-	find_orphaned_locks,
-	find_crashes,
-	find_pipe_stalls,
-	find_file_locks,
-	find_uninterruptible,
-	find_allocator_contention,
-	find_slow_holders,
-	find_spin_waits,
-	find_contention,
-	find_blocked_event_loops,
-	find_pile_ups,
-	find_throttling,
-	find_hot_loops,
-	find_blocking_io,
-	find_stopped,
-	judge_health,
+	find_deadlocks,    find_orphaned_locks, find_crashes,         excuse_followers,
+	find_pipe_stalls,  find_file_locks,     find_uninterruptible, find_allocator_contention,
+	find_slow_holders, find_spin_waits,     find_contention,      find_blocked_event_loops,
+	find_pile_ups,     find_throttling,     find_hot_loops,       find_blocking_io,
+	find_stopped,      judge_health,
 };
 
 static const char *const severity_names[SEVERITIES] = { "info", "warning", "critical" };

@@ -81,6 +81,41 @@ static void look_at_children(struct gaps *gaps)
 	}
 }
 
+// Another process can post a semaphore that is shared.
+static bool needs_waking(const struct thread *thread)
+{
+	enum { FUTEX_PRIVATE = 0x80 };
+	bool is_shared =
+		same(thread->reason, "semaphore") && !(thread_argument(thread, 2) & FUTEX_PRIVATE);
+	return thread_is(thread, "sleeping") && same(thread_call(thread), "futex") &&
+	       !thread_argument(thread, 4) && !is_shared;
+}
+
+// A pool may rest like this until a signal comes. A barrier, a future or two semaphores suggest
+// instead that threads wait for each other.
+static void look_at_wakers(struct gaps *gaps)
+{
+	struct moment *moment = gaps->analysis->moment;
+	const char *semaphore = NULL;
+	bool is_suspect = false;
+	EACH (each, moment->threads) {
+		const struct thread *thread = *each;
+		if (!needs_waking(thread))
+			return;
+		if (same(thread->reason, "semaphore")) {
+			is_suspect |= semaphore && !same(semaphore, thread->object);
+			semaphore = thread->object;
+		}
+		is_suspect |= same(thread->reason, "barrier") || same(thread->reason, "future");
+	}
+	if (is_suspect)
+		add_gap(gaps,
+		        "every thread waits, with no timeout, to be woken by another, so this may "
+		        "be a deadlock",
+		        "Read the stacks with autopsy threads: semaphores, barriers and futures do "
+		        "not record whom they wait for.");
+}
+
 static void look_at_threads(struct gaps *gaps)
 {
 	static const struct {
@@ -118,7 +153,8 @@ static void report_health(struct analysis *analysis)
 	struct finding *finding = add_finding(analysis, "healthy", INFO, TIER_CAUSE, NULL);
 	thread_list others = threads_where(analysis, is_not_idle);
 	uint64_t idle = analysis->total - MIN(threads_weight(&others), analysis->total);
-	finding->summary = "Nothing is stuck: no thread waits for a lock, loops or hangs in I/O.";
+	finding->summary =
+		"Nothing is stuck: no thread is held up by a lock, loops or hangs in I/O.";
 	finding->impact = say(moment, "%s %s idle, waiting for work, an event or a timer.",
 	                      share_words(analysis, idle), idle == 1 ? "is" : "are");
 	for (size_t i = 0; i < MIN(others.count, 4); i++)
@@ -168,6 +204,7 @@ void judge_health(struct analysis *analysis)
 	look_at_stream(&gaps);
 	look_at_threads(&gaps);
 	look_at_children(&gaps);
+	look_at_wakers(&gaps);
 	if (!gaps.finding)
 		report_health(analysis);
 }

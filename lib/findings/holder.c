@@ -34,17 +34,35 @@ static const struct holding {
 	  "Hold the lock for less time, take it less often, or split it into several." },
 };
 
-enum { LONGEST_TURN_US = 5000 };
+enum { LONGEST_TURN_US = 5000, MANY_TRANSFERS = 500 };
 
 // Waiters that keep waking show a lock that changes hands.
 static bool changes_hands(const struct analysis *analysis, const struct lock *lock,
                           const struct thread *holder)
 {
 	uint64_t window = record_tag_number(analysis->moment->batch->snapshot, "observe_us", 0),
-		 switches = thread_measure(holder, "switches", 0);
+		 switches = 0;
 	EACH (waiter, lock->waiters)
 		switches += thread_measure(*waiter, "switches", 0);
-	return window && switches * LONGEST_TURN_US > window;
+	return window && switches &&
+	       (switches + thread_measure(holder, "switches", 0)) * LONGEST_TURN_US > window;
+}
+
+// A holder that is caught running may be between two of the calls in which it spends its time.
+static struct thread as_observed(const struct thread *holder)
+{
+	struct thread usually = *holder;
+	bool blocks = thread_measure(holder, "switches", 0) > 1 && !is_hot(holder);
+	if (!thread_is(holder, "running"))
+		return usually;
+	if (thread_measure(holder, "transfers", 0) >= (blocks ? 1 : MANY_TRANSFERS)) {
+		usually.state = "io";
+		usually.reason = NULL;
+	} else if (blocks) {
+		usually.state = "sleeping";
+		usually.reason = "sleep";
+	}
+	return usually;
 }
 
 // Caught in the act of locking or unlocking, the holder is not doing any work of its own.
@@ -64,8 +82,9 @@ static const struct holding *holding_for(struct analysis *analysis, const struct
 	if (thread_is(holder, "running") &&
 	    (changes_hands(analysis, lock, holder) || is_passing_through(analysis->moment, holder)))
 		return last;
-	while (holding < last && !(thread_is(holder, holding->state) &&
-	                           (!holding->reason || same(holding->reason, holder->reason))))
+	struct thread usually = as_observed(holder);
+	while (holding < last && !(thread_is(&usually, holding->state) &&
+	                           (!holding->reason || same(holding->reason, usually.reason))))
 		holding++;
 	return holding;
 }
@@ -88,7 +107,8 @@ static void report_holder(struct analysis *analysis, struct thread *root)
 	const char *who = capitalized(moment, thread_words(moment, root));
 	const char *name = lock_words(moment, lock),
 		   *holds = is_proven ? "holds" : "probably holds";
-	finding->is_proven = is_proven && !thread_tag(root, "moved");
+	bool is_between_calls = holding->state && !thread_is(root, holding->state);
+	finding->is_proven = is_proven && !thread_tag(root, "moved") && !is_between_calls;
 	if (holder != root)
 		finding->summary = say(moment, "%s %s%s, while %s %s %s and waits for it to end.",
 		                       who, activity_words(moment, root), site_words(moment, root),
@@ -98,7 +118,10 @@ static void report_holder(struct analysis *analysis, struct thread *root)
 		                       thread_words(moment, root), holds, site_words(moment, root));
 	else
 		finding->summary = say(moment, "%s %s %s while it %s%s.", who, holds, name,
-		                       activity_words(moment, root), site_words(moment, root));
+		                       !is_between_calls            ? activity_words(moment, root)
+		                       : same(holding->state, "io") ? "keeps reading or writing"
+		                                                    : "keeps sleeping",
+		                       site_words(moment, root));
 	finding->held = link_of(analysis, root)->stalled;
 	explain_thread(analysis, root);
 	blame_lock(analysis, finding, lock, "for that lock");

@@ -10,30 +10,6 @@ static bool is_asleep(struct moment *moment, const struct thread *thread)
 	       own_frame_from(moment, thread, 0);
 }
 
-// How many of the program's own functions two stacks share, from the thread's entry inward, if they
-// part at two places in the last of them. Stacks that part at one place have only come through a
-// wrapper that starts threads, or runs jobs, of every kind.
-static size_t shared_calls(struct moment *moment, const struct thread *a, const struct thread *b)
-{
-	size_t shared = 0, nameless = 0;
-	bool has_launcher = false;
-	for (size_t i = a->frames.count, j = b->frames.count; i-- > 0 && j-- > 0;) {
-		struct frame *frame = &a->frames.at[i];
-		if (!frames_in_same_function(frame, &b->frames.at[j]))
-			break;
-		has_launcher |=
-			!shared && starts_with(frame->record->field[FRAME_MODULE], "libstdc++");
-		bool is_own = own_frame_from(moment, a, i) == frame;
-		shared += is_own;
-		nameless += is_own && !frame_function(frame);
-		if (frames_at_same_place(frame, &b->frames.at[j]))
-			continue;
-		bool waits_right_there = frame == thread_site(moment, a);
-		return (has_launcher && nameless) || waits_right_there ? MIN(shared, 1) : shared;
-	}
-	return 0;
-}
-
 // The threads that do the same job, have got further, and are slow there.
 static thread_list find_users(struct analysis *analysis, const struct thread *waiter,
                               size_t least_shared)

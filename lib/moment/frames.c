@@ -189,3 +189,25 @@ const char *list_tids(struct moment *moment, const thread_list *threads, size_t 
 		text_format(&text, " and %zu more", threads->count - shown);
 	return arena_string(moment->arena, text_string(&text));
 }
+
+size_t shared_calls(struct moment *moment, const struct thread *a, const struct thread *b)
+{
+	size_t shared = 0, nameless = 0;
+	bool has_launcher = false;
+	for (size_t i = a->frames.count, j = b->frames.count; i-- > 0 && j-- > 0;) {
+		struct frame *frame = &a->frames.at[i];
+		if (!frames_in_same_function(frame, &b->frames.at[j]))
+			break;
+		has_launcher |=
+			!shared && starts_with(frame->record->field[FRAME_MODULE], "libstdc++");
+		bool is_own = own_frame_from(moment, a, i) == frame;
+		shared += is_own;
+		nameless += is_own && !frame_function(frame);
+		if (frames_at_same_place(frame, &b->frames.at[j]) &&
+		    same_column(frame, &b->frames.at[j], FRAME_PC))
+			continue;
+		bool waits_right_there = frame == thread_site(moment, a);
+		return (has_launcher && nameless) || waits_right_there ? MIN(shared, 1) : shared;
+	}
+	return 0;
+}

@@ -21,6 +21,11 @@ const char *frame_place(struct moment *moment, const struct frame *frame);
 bool frames_at_same_place(const struct frame *a, const struct frame *b);
 bool frames_in_same_function(const struct frame *a, const struct frame *b);
 
+// How many of the program's own functions two stacks share, from the thread's entry inward, if they
+// part at two places in the last of them. Stacks that part at one place have only come through a
+// wrapper that starts threads, or runs jobs, of every kind.
+size_t shared_calls(struct moment *moment, const struct thread *a, const struct thread *b);
+
 // Threads that have something in common.
 struct group {
 	thread_list threads;

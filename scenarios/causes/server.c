@@ -2,6 +2,7 @@
 #include "../scenario.h"
 
 #include <semaphore.h>
+#include <sys/socket.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t returned = PTHREAD_COND_INITIALIZER;
@@ -75,9 +76,42 @@ static void *connection(void *has_request)
 	return NULL;
 }
 
+static void *take_turns_to_accept(void *listener)
+{
+	announce("worker");
+	pthread_mutex_lock(&mutex);
+	accept(*(int *)listener, NULL, NULL);
+	pthread_mutex_unlock(&mutex);
+	return NULL;
+}
+
+static void *cross_semaphores(void *own)
+{
+	announce("waiter");
+	sem_wait(own);
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	kind = argv[argc - 1];
+	if (VARIANT("followers")) {
+		static int listener;
+		listener = socket(AF_UNIX, SOCK_STREAM, 0);
+		CHECK(bind(listener, &(struct sockaddr){ AF_UNIX, "socket" },
+		           sizeof(struct sockaddr)) == 0 &&
+		      listen(listener, 1) == 0);
+		start_many(4, take_turns_to_accept, &listener);
+		return ready_and_rest();
+	}
+	if (VARIANT("no-waker")) {
+		static sem_t semaphores[2];
+		sem_init(&semaphores[0], 0, 0);
+		sem_init(&semaphores[1], 0, 0);
+		start(cross_semaphores, &semaphores[0]);
+		ready();
+		cross_semaphores(&semaphores[1]);
+	}
 	sem_init(&permits, 0, 2);
 	start_many(10, connection, NULL);
 	start_many(VARIANT("thread-cache") ? 0 : 8, connection, &spare);

@@ -53,6 +53,21 @@ fn main() {
             start("member", move |started| transfer(&ACCOUNTS, &LEDGER, &first, started));
             start("member", move |started| transfer(&LEDGER, &ACCOUNTS, &second, started))
         }
+        "channel-pool" => {
+            let (sender, jobs) = mpsc::channel::<u64>();
+            let jobs = Arc::new(Mutex::new(jobs));
+            std::mem::forget(sender);
+            let workers = (0..4).map(|_| {
+                let jobs = jobs.clone();
+                start("worker", move |started| {
+                    started();
+                    while let Ok(job) = jobs.lock().unwrap().recv() {
+                        black_box(job);
+                    }
+                })
+            });
+            workers.collect::<Vec<_>>().pop().unwrap()
+        }
         "load" => {
             let (a, b) = (Arc::new(Mutex::new(0u64)), Arc::new(Mutex::new(0u64)));
             announce("restless");
