@@ -121,7 +121,7 @@ void show_lock_ranking(struct report *report)
 	struct table table = { .numeric = 3 };
 	ADD_ROW(report, &table, "Waiters", "Share", "Lock", "Holder");
 	uint64_t total = MAX(threads_weight(&moment->threads), 1);
-	for (size_t i = 0; i < locks.count && i < shown_of(report, locks.count, MOST_RANKED); i++) {
+	for (size_t i = 0; i < shown_of(report, locks.count, MOST_RANKED); i++) {
 		const struct lock *lock = locks.at[i];
 		const struct hold *hold = lock->holds.at;
 		uint64_t weight = threads_weight(&lock->waiters);

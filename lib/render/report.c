@@ -47,11 +47,6 @@ void show_line(struct report *report, enum tone tone, const char *format, ...)
 	va_end(arguments);
 }
 
-size_t shown_of(const struct report *report, size_t count, size_t most)
-{
-	return report->shows_all || count <= most + 1 ? count : most;
-}
-
 void add_cells(struct report *report, struct table *table, const char *const *cells, size_t count)
 {
 	table->columns = count;

@@ -32,7 +32,11 @@ void show_stack(struct report *report, const struct thread *thread);
 
 void show_heading(struct report *report, const char *text);
 PRINTF(3, 4) void show_line(struct report *report, enum tone tone, const char *format, ...);
-size_t shown_of(const struct report *report, size_t count, size_t most);
+// How many of count things to show. A note that one more is left out would take as much room as it.
+static inline size_t shown_of(const struct report *report, size_t count, size_t most)
+{
+	return report->shows_all || count <= most + 1 ? count : most;
+}
 
 #define ADD_ROW(report, table, ...)                               \
 	add_cells(report, table, (const char *[]){ __VA_ARGS__ }, \

@@ -8,6 +8,7 @@ template <typename T> struct Till {
 	void ring(const std::string &item, T price)
 	{
 		std::string label = item + "!";
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the crash itself
 		*drawer = price;
 	}
 };
