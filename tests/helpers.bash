@@ -29,6 +29,12 @@ stage() {
 	return "$status"
 }
 
+# Ends it before the test does. Its ids are forgotten, since they may be given out again.
+end_stage() {
+	xargs kill -KILL <"$dir/pids" 2>/dev/null || true
+	rm "$dir/pids"
+}
+
 # background COMMAND...: starts it with its output in the file log, and sets pid.
 background() {
 	"$@" </dev/null >>log 2>&1 3>&- &

@@ -30,10 +30,10 @@ check_variants() {
 		echo "$1:$variant"
 		stage "$1:$variant" -O0 -g
 		stacks -p "$pid" | diagnose | "$root/scenarios/check" "$1:$variant" "$dir" named
-		xargs kill -KILL <"$dir/pids" 2>/dev/null || true
+		end_stage
 		stage "$1:$variant" -O2 -s
 		ap-capture -p "$pid" -o "$dir/core" | stacks | diagnose | "$root/scenarios/check" "$1:$variant" "$dir"
-		xargs kill -KILL <"$dir/pids" 2>/dev/null || true
+		end_stage
 	done < <(awk '/^[^#]/ { print $1 }' "$root/scenarios/$1.expect")
 }
 
