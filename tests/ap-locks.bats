@@ -39,6 +39,12 @@ holder_of() {
 	equal "$(on_futex 0 128 2 2 0 0 0 0 | diagnose | verdict)" lock-contention
 }
 
+@test "an owner is not gone if it may be a thread that the capture came too early for" {
+	on_futex 0 128 2 2 0 99 1 0 >stream
+	lacks "$(sed '/^thread.2/s/$/\tmoved=1/' stream | diagnose)" gone
+	lacks "$(sed '/^thread.2/s/$/\tnstid=7/; /^process/s/$/\tpartial=1/' stream | diagnose)" gone
+}
+
 @test "a thread that moved supports neither a proof nor a cycle" {
 	wait_graph 2 <<<$'1 2\n2 1' | sed '/^thread.2/s/$/\tmoved=1/' | diagnose >stream
 	equal "$(awk '$1 == "hold" && $2 == 2 { print $4 }' stream)" inferred

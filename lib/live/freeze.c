@@ -260,12 +260,39 @@ static bool take_active(struct freezer *freezer)
 	return succeeded;
 }
 
+// A lock may name a thread that started too late for our list, and would pass for an orphan. It is
+// one only if that thread is gone and the lock, read after that, still names it. Owners are in the
+// word of a robust mutex, after that of a plain one, and further on in a rwlock.
+static bool names_unlisted_owner(const struct live_thread *thread)
+{
+	enum { TID_MASK = 0x3fffffff, LARGEST_TID = 1 << 22, MUTEX_OP = 0x80 };
+	static const uint64_t offsets[] = { 0, 8, 12, 16 };
+	const struct target *target = thread->target;
+	uint64_t word = awaited_word(thread, true);
+	size_t count = (uint32_t)thread->look.call.argument[1] == MUTEX_OP ? 2 : COUNT(offsets);
+	for (size_t i = 0; word && i < count; i++) {
+		uint32_t then = 0, now = 0;
+		read_copied(target, word + offsets[i], &then, sizeof then);
+		uint32_t tid = then & TID_MASK;
+		const struct live_thread *owner = map_get_number(&target->thread_by_tid, tid);
+		if (tid <= 2 || tid > LARGEST_TID || (owner && is_in_snapshot(owner)))
+			continue;
+		struct look look = { 0 };
+		look_at_state(target->tasks, (int)tid, &look);
+		peek(target, word + offsets[i], &now, sizeof now);
+		if (look.state || (now & TID_MASK) != tid)
+			return true;
+	}
+	return false;
+}
+
 static void check_afterwards(struct target *target)
 {
 	EACH (each, target->threads) {
 		struct live_thread *thread = *each;
 		if (thread->is_watched && !thread->has_gone)
 			thread->has_moved = !is_where_it_was(thread);
+		thread->has_moved = thread->has_moved || names_unlisted_owner(thread);
 		target->has_churn |= thread->has_gone && thread->tid != target->pid;
 	}
 }

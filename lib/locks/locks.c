@@ -117,6 +117,9 @@ static bool is_surely_gone(struct deriving *deriving, const struct lock *lock,
 	if (!*whole)
 		*whole = process_is_whole(process) && !batch_is_cut(deriving->moment->batch) ? 1
 		                                                                             : -1;
+	// The capture cannot look for an unlisted owner by its id in another PID namespace.
+	if (record_flag(process->record, "partial") && thread_tag(lock->waiters.at[0], "nstid"))
+		return false;
 	EACH (waiter, lock->waiters)
 		if (thread_tag(*waiter, "moved") || (record_flag(process->record, "churn") &&
 		                                     number_or(thread_tag(*waiter, "switches"), 1)))
