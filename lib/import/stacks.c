@@ -1,25 +1,16 @@
 #include "import/stacks.h"
 
+#include "base/spawn.h"
+
 #include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static const char *find_program(struct arena *arena)
-{
-	CLEANUP(free_pointer) char *self = realpath("/proc/self/exe", NULL);
-	if (!self)
-		return "ap-stacks";
-	const char *beside =
-		arena_format(arena, "%.*sap-stacks", (int)(base_name(self) - self), self);
-	return access(beside, X_OK) == 0 ? beside : "ap-stacks";
-}
 
 bool stacks_start(struct stacks_child *child, const char *executable, struct why *why)
 {
@@ -27,17 +18,11 @@ bool stacks_start(struct stacks_child *child, const char *executable, struct why
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0 || !(child->input = fdopen(ends[1], "w")))
 		return fail(why, "cannot make a pipe to ap-stacks: %s", strerror(errno));
-	const char *arguments[] = { find_program(&arena), "-e", executable, NULL };
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
-	int error = posix_spawnp(&child->pid, arguments[0], &actions, NULL, (char **)arguments,
-	                         environ);
-	posix_spawn_file_actions_destroy(&actions);
+	const char *arguments[] = { tool_path(&arena, "ap-stacks"), "-e", executable, NULL };
+	child->pid = spawn(arguments, ends[0], -1, why);
 	close(ends[0]);
-	if (error)
-		return fail(why, "-e needs ap-stacks, beside ap-import or on PATH: %s",
-		            strerror(error));
+	if (child->pid < 0)
+		return fail(why, "-e needs ap-stacks, beside ap-import or on PATH: %s", why->text);
 	signal(SIGPIPE, SIG_IGN); // if the child gives up, its status is the one that counts
 	return true;
 }

@@ -12,8 +12,6 @@
 
 enum { LARGEST_KEPT = 64 << 20, MOST_KEPT = 256 << 20, LARGEST_WHOLE = 4 << 20 };
 
-static const char deleted_mark[] = " (deleted)";
-
 // map_files needs privilege; exe does not, and neither does a path that still exists.
 static int open_mapped_file(struct target *target, const struct mapping *mapping)
 {
@@ -22,7 +20,7 @@ static int open_mapped_file(struct target *target, const struct mapping *mapping
 	                                         proc, mapping->start, mapping->end));
 	if (fd < 0 && same(proc_link(target->arena, target->proc, "exe"), mapping->path))
 		fd = open_regular(NULL, arena_format(target->arena, "%s/exe", proc));
-	if (fd < 0 && !ends_with(mapping->path, deleted_mark))
+	if (fd < 0 && !is_deleted(mapping->path))
 		fd = open_regular(arena_format(target->arena, "%s/root", proc), mapping->path);
 	return fd;
 }
@@ -130,9 +128,7 @@ void keep_files(struct target *target)
 			break;
 		}
 		struct kept_file kept = copy_module(target, mapping);
-		size_t length = strlen(mapping->path) -
-		                (ends_with(mapping->path, deleted_mark) ? strlen(deleted_mark) : 0);
-		kept.path = arena_copy(target->arena, mapping->path, length);
+		kept.path = path_before_deletion(target->arena, mapping->path);
 		total += kept.size;
 		if (kept.bytes)
 			*PUSH(target->arena, target->snapshot->files) = kept;

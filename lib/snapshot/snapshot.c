@@ -133,6 +133,19 @@ uint64_t snapshot_auxv(const struct snapshot *snapshot, uint64_t type)
 	return 0;
 }
 
+static const char deleted_mark[] = " (deleted)";
+
+bool is_deleted(const char *path)
+{
+	return ends_with(path, deleted_mark);
+}
+
+const char *path_before_deletion(struct arena *arena, const char *path)
+{
+	return arena_copy(arena, path,
+	                  strlen(path) - (is_deleted(path) ? strlen(deleted_mark) : 0));
+}
+
 struct registers task_registers(const struct arch *arch, const struct task *task)
 {
 	struct registers registers = { .known = (BIT(arch->registers) - 1) & ~task->unknown };

@@ -92,6 +92,10 @@ uint64_t snapshot_auxv(const struct snapshot *snapshot, uint64_t type);
 void snapshot_apply_facts(struct snapshot *snapshot);
 void write_mapping(struct writer *out, const char *pid, const struct mapping *mapping);
 
+// The kernel appends a mark to the path of a mapped file that has been deleted or replaced.
+bool is_deleted(const char *path);
+const char *path_before_deletion(struct arena *arena, const char *path);
+
 struct registers task_registers(const struct arch *arch, const struct task *task);
 
 // Takes the parts of a siginfo_t that matter to us.

@@ -7,8 +7,6 @@
 
 enum { MOST_SEGMENTS = 256, LARGEST_KEPT_FILE = 1 << 30 };
 
-static const char deleted_mark[] = " (deleted)";
-
 uint64_t module_base(const struct module *module)
 {
 	EACH (segment, module->segments)
@@ -35,9 +33,8 @@ struct module *module_at(struct space *space, uint64_t address, const char *path
 {
 	struct snapshot *snapshot = space->snapshot;
 	struct module *module = NEW(&snapshot->arena, struct module);
-	size_t length = strlen(path) - (ends_with(path, deleted_mark) ? strlen(deleted_mark) : 0);
 	module->start = address;
-	module->path = arena_copy(&snapshot->arena, path, length);
+	module->path = path_before_deletion(&snapshot->arena, path);
 	module->name = base_name(module->path);
 
 	Elf64_Ehdr header;
