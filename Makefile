@@ -8,19 +8,23 @@ OWN_CPPFLAGS = -D_GNU_SOURCE -DAUTOPSY_VERSION='"$(VERSION)"' -Ilib -Iformats
 OWN_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wno-missing-field-initializers
 
 # Every tool is offered every library, and keeps only those that it calls.
-LIBS = -Wl,--as-needed -ldw -lelf -liberty -ldeflate -lzstd -llz4 -llzma -lz -ldl -pthread
+LIBS = -Wl,--as-needed -ldw -lelf -lm -liberty -ldeflate -lzstd -llz4 -llzma -lz -ldl -pthread
 
-SOURCES = $(wildcard lib/*/*.c)
+SOURCES = $(wildcard lib/*/*.c lib/*/*/*.c)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
 TOOLS = $(patsubst bin/%.c,$(BIN)/%,$(wildcard bin/*.c))
 
-all: $(TOOLS)
+SCRIPT_TOOLS = $(patsubst bin/%.awk,$(BIN)/%,$(wildcard bin/*.awk))
+
+all: $(TOOLS) $(SCRIPT_TOOLS)
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/lib/rules/builtin.o: $(wildcard formats/*.rules)
+
+$(BUILD)/lib/render/assets.o: $(wildcard lib/render/assets/*)
 
 $(BUILD)/libautopsy.a: $(OBJECTS)
 	@rm -f $@
@@ -30,21 +34,27 @@ $(TOOLS): $(BIN)/%: $(BUILD)/bin/%.o $(BUILD)/libautopsy.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(LDLIBS)
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+$(SCRIPT_TOOLS): $(BIN)/%: bin/%.awk Makefile
+	@mkdir -p $(@D)
+	sed 's/@VERSION@/$(VERSION)/' $< >$@ && chmod +x $@
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)
 
 # Debian's and Ubuntu's names. The demo needs only the first list.
 BUILD_PACKAGES = gcc make libc6-dev libdw-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev \
-	liblz4-dev liblzma-dev zlib1g-dev uthash-dev
-TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dwz musl-tools gawk \
+	liblz4-dev liblzma-dev zlib1g-dev uthash-dev gawk
+TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dwz musl-tools \
 	mawk zstd lz4 xz-utils procps iproute2 golang-go strace util-linux bsdutils cmark-gfm gcc-aarch64-linux-gnu \
-	libc6-dev-arm64-cross qemu-user libabsl-dev libjemalloc-dev libevent-dev libglib2.0-dev libuv1-dev
+	libc6-dev-arm64-cross qemu-user libabsl-dev libjemalloc-dev libevent-dev libglib2.0-dev libuv1-dev \
+	jq graphviz parallel libxml2-utils python3 default-jdk-headless redis-server redis-tools nginx-light curl
+BROWSER_PACKAGES = chromium
 LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc
-BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time
-ACCURACY_PACKAGES = redis-server redis-tools memcached mariadb-server-core mariadb-client-core \
-	postgresql nginx-light curl nodejs rustc python3 default-jdk-headless
+BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time strace
+ACCURACY_PACKAGES = memcached mariadb-server-core mariadb-client-core postgresql nodejs rustc
 
 asked = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES = $(BUILD_PACKAGES) $(if $(call asked,bench),$(BENCH_PACKAGES)) \
+	$(if $(call asked,browser),$(TEST_PACKAGES) $(BROWSER_PACKAGES)) \
 	$(if $(call asked,accuracy),$(TEST_PACKAGES) $(ACCURACY_PACKAGES)) \
 	$(if $(call asked,test check lint),$(TEST_PACKAGES)) $(if $(call asked,lint),$(LINT_PACKAGES)) \
 	$(if $(filter-out deps,$(MAKECMDGOALS)),,$(TEST_PACKAGES) $(LINT_PACKAGES))
@@ -61,6 +71,9 @@ demo: all
 
 test check: all
 	@AUTOPSY_BIN="$(abspath $(BIN))" tests/run
+
+browser: all
+	@AUTOPSY_BIN="$(abspath $(BIN))" tests/run tests/browser
 
 accuracy: all
 	@AUTOPSY_BIN="$(abspath $(BIN))" tests/accuracy
@@ -80,13 +93,13 @@ lint:
 
 tidy: $(C_FILES:%=$(BUILD)/%.tidy)
 
-$(BUILD)/%.tidy: % .clang-tidy $(wildcard lib/*/*.h)
+$(BUILD)/%.tidy: % .clang-tidy $(wildcard lib/*/*.h lib/*/*/*.h)
 	@mkdir -p $(@D)
 	clang-tidy --quiet $< -- $(OWN_CPPFLAGS) $(if $(filter %.cc,$<),-std=gnu++17,-std=gnu11) \
 		>$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
 clean:
-	rm -rf $(BUILD) $(TOOLS)
+	rm -rf $(BUILD) $(TOOLS) $(SCRIPT_TOOLS)
 
-.PHONY: all deps demo test check accuracy bench lint tidy clean
+.PHONY: all deps demo test check browser accuracy bench lint tidy clean

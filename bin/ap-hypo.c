@@ -2,6 +2,7 @@
 
 #include "findings/findings.h"
 #include "moment/filter.h"
+#include "series/series.h"
 
 static struct rules rules;
 static const char *fail_on;
@@ -25,6 +26,8 @@ static size_t failures, judged;
 
 static void derive(struct moment *moment, struct writer *out)
 {
+	static struct history history;
+	history_add(&history, moment);
 	enum severity worst = findings_derive(moment, out);
 	bool fails = fail_on && worst != SEVERITIES && worst >= severity_named(fail_on);
 	const char *series = record_tag(moment->batch->snapshot, "series");

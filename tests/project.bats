@@ -4,7 +4,7 @@
 load helpers
 
 tools() {
-	basename -s .c "$root"/bin/*.c
+	find "$root/bin" -name '*.c' -o -name '*.awk' | sed -E 's|.*/||; s/\.\w+$//' | sort
 }
 
 @test "every tool has --help and --version, and refuses an unknown option" {

@@ -49,13 +49,14 @@ static void describe_identity(struct process_facts *process)
 		write_text(out, snapshot->program);
 		write_text(out, snapshot->command);
 	}
-	write_tag_count(out, "threads", snapshot->tasks.count);
+	write_tag_count(out, "threads", snapshot->tasks.count + process->inspection.own_threads);
 	const char *chosen =
 		module_has_code(executable) ? process->space->search->executable : NULL;
 	CLEANUP(free_pointer) char *absolute = chosen ? realpath(chosen, NULL) : NULL;
 	write_tag(out, "exe", or_else(absolute, executable ? executable->path : NULL));
 	write_tag(out, "core", snapshot->core_path);
 	write_tag(out, "libc", libc_of(snapshot));
+	write_runtime_tags(process);
 	write_tags_of(out, own, (const char *const[]){ "threads", "exe", "core", "libc", NULL });
 	write_end(out);
 }
@@ -136,12 +137,16 @@ static void describe_process(struct writer *out, struct search *search, struct s
 			*map_slot_string(&snapshot->arena, &process.about_thread,
 			                 fact->field[THREAD_TID]) = fact;
 
+	inspection_open(&process.inspection, process.space);
+	inspection_survey(&process.inspection);
 	describe_identity(&process);
 	warn_about_core(&process);
 	describe_modules(&process);
 	collect_words(&process);
 	describe_threads(&process);
+	describe_own_threads(&process);
 	describe_words(&process);
+	describe_runtime_locks(&process);
 	warn_about_modules(&process);
 	pass_on_facts(&process, written, arena);
 }

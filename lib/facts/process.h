@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/writer.h"
-#include "unwind/unwind.h"
+#include "runtime/runtime.h"
 
 // A word that threads sleep or spin on.
 struct awaited {
@@ -26,6 +26,8 @@ struct process_facts {
 	struct map code_at;   // of struct code_facts, by pc
 	struct map described; // the symbols and mappings that are already out
 	LIST(uint64_t) places;
+	struct inspection inspection;
+	struct strand strand; // the thread that is being written, as its runtime knows it
 };
 
 struct thread_facts {
@@ -40,6 +42,17 @@ struct thread_facts {
 
 struct thread_facts thread_facts_for(struct process_facts *process, const struct task *task);
 void describe_thread(struct process_facts *process, const struct task *task, struct stack *stack);
+
+// With the strand's frames among them. Notes the depth of each native frame, and of the end.
+void describe_frames(struct process_facts *process, const char *tid, const struct stack *stack,
+                     size_t *depths);
+
+void write_runtime_tags(struct process_facts *process);
+void write_strand_tags(struct process_facts *process, const struct strand *strand);
+void describe_runtime_frame(struct process_facts *process, const char *tid, size_t depth,
+                            const struct runtime_frame *frame, const struct stack_frame *native);
+void describe_own_threads(struct process_facts *process);
+void describe_runtime_locks(struct process_facts *process);
 
 // What a frame's function has in its instructions, from its entry to the frame's pc.
 struct code_facts {

@@ -69,6 +69,29 @@ static size_t describe_frame(struct process_facts *process, const char *tid,
 	return depth;
 }
 
+void describe_frames(struct process_facts *process, const char *tid, const struct stack *stack,
+                     size_t *depths)
+{
+	const struct strand *strand = &process->strand;
+	size_t depth = 0, next = 0;
+	for (size_t i = 0; i <= stack->frames.count; i++) {
+		const struct stack_frame *native =
+			i < stack->frames.count ? &stack->frames.at[i] : NULL;
+		bool is_replaced = false;
+		if (depths)
+			depths[i] = depth;
+		for (; next < strand->frames.count &&
+		       (strand->frames.at[next].native <= i || !native);
+		     next++) {
+			describe_runtime_frame(process, tid, depth++, &strand->frames.at[next],
+			                       native);
+			is_replaced |= strand->frames.at[next].replaces;
+		}
+		if (native && !is_replaced)
+			depth = describe_frame(process, tid, native, depth);
+	}
+}
+
 static void describe_thread_itself(struct process_facts *process, const struct thread_facts *thread,
                                    const struct record *own)
 {
@@ -77,8 +100,11 @@ static void describe_thread_itself(struct process_facts *process, const struct t
 	const struct task *task = thread->task;
 	// A core that is not ours names only the main thread.
 	const char *name = task->tid == snapshot->pid ? snapshot->program : NULL;
+	const struct strand *strand = &process->strand;
+	bool is_strand =
+		inspect_thread(&process->inspection, task, thread->stack, &process->strand);
 	WRITE_TEXTS(out, RECORD_THREAD, thread->tid, process->pid,
-	            own ? own->field[THREAD_NAME] : name);
+	            or_else(strand->name, own ? own->field[THREAD_NAME] : name));
 	struct descriptor descriptor;
 	if (!own && descriptor_read(snapshot, task->thread_pointer, &descriptor) &&
 	    descriptor.tid != task->tid)
@@ -89,6 +115,9 @@ static void describe_thread_itself(struct process_facts *process, const struct t
 	           !thread->in_call && process->arch->is_busy_wait &&
 	                   process->arch->is_busy_wait(&process->space->code,
 	                                               thread->registers.value[process->arch->pc]));
+	write_flag(out, "moved", strand->has_moved && !record_flag(own, "moved"));
+	if (is_strand)
+		write_strand_tags(process, strand);
 	write_end(out);
 }
 
@@ -168,10 +197,7 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 	CLEANUP(free_pointer)
 	size_t *depths = resize(NULL, (stack->frames.count + 1) * sizeof *depths);
 	thread.depth = depths;
-	depths[0] = 0;
-	for (size_t i = 0; i < stack->frames.count; i++)
-		depths[i + 1] =
-			describe_frame(process, thread.tid, &stack->frames.at[i], depths[i]);
+	describe_frames(process, thread.tid, stack, depths);
 	for (own = own ? own->next : NULL; own && own->type == RECORD_KFRAME; own = own->next)
 		write_record(process->out, own);
 	if (thread.in_call)

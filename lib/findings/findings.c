@@ -6,11 +6,26 @@
 enum { MOST_FINDINGS = 1000 };
 
 static finder *const finders[] = {
-	find_deadlocks,    find_orphaned_locks, find_crashes,         excuse_followers,
-	find_pipe_stalls,  find_file_locks,     find_uninterruptible, find_allocator_contention,
-	find_slow_holders, find_spin_waits,     find_contention,      find_blocked_event_loops,
-	find_pile_ups,     find_throttling,     find_hot_loops,       find_blocking_io,
-	find_stopped,      judge_health,
+	find_deadlocks,
+	find_orphaned_locks,
+	find_crashes,
+	excuse_followers,
+	find_pipe_stalls,
+	find_file_locks,
+	find_uninterruptible,
+	find_allocator_contention,
+	find_gil_contention,
+	find_slow_holders,
+	find_spin_waits,
+	find_contention,
+	find_blocked_event_loops,
+	find_pile_ups,
+	find_throttling,
+	find_hot_loops,
+	find_blocking_io,
+	find_stopped,
+	find_heap_faults,
+	judge_health,
 };
 
 static const char *const severity_names[SEVERITIES] = { "info", "warning", "critical" };
@@ -28,18 +43,30 @@ enum severity severity_named(const char *name)
 	return severity;
 }
 
+// A runtime whose memory a source has read is not opaque.
+static bool is_seen_into(const struct process *process, const struct record *rule)
+{
+	return record_flag(process->record, "inspected") &&
+	       same(record_tag(process->record, "runtime"), record_tag(rule, "runtime"));
+}
+
 static const struct record *find_runtime(struct moment *moment)
 {
 	EACH (process, moment->processes)
 		EACH (module, (*process)->modules)
 			EACH (rule, moment->rules->runtimes)
-				if (same(record_tag(*module, "lang"), record_tag(*rule, "lang")))
+				if (same(record_tag(*module, "lang"), record_tag(*rule, "lang")) &&
+				    !is_seen_into(*process, *rule))
 					return *rule;
-	EACH (thread, moment->threads)
-		for (size_t i = 0; !thread_is(*thread, "blocked") && i < (*thread)->frames.count;
-		     i++)
-			if (frame_traits(moment, &(*thread)->frames.at[i])->opaque)
-				return (*thread)->frames.at[i].traits->opaque;
+	EACH (each, moment->threads) {
+		const struct thread *thread = *each;
+		for (size_t i = 0; !thread_is(thread, "blocked") && i < thread->frames.count; i++) {
+			const struct record *rule =
+				frame_traits(moment, &thread->frames.at[i])->opaque;
+			if (rule && !is_seen_into(thread->process, rule))
+				return rule;
+		}
+	}
 	return NULL;
 }
 

@@ -33,6 +33,9 @@ static void look_at_stream(struct gaps *gaps)
 		if (same(record_tag(*warning, "what"), "core"))
 			add_gap(gaps, "the core is truncated",
 			        "Get a whole core, or run autopsy on the live process.");
+		else if (same(record_tag(*warning, "what"), "runtime"))
+			add_gap(gaps, "the language runtime could not be read in full",
+			        "See the warnings for what was missing.");
 	if (same(kind, "import") || same(kind, "profile"))
 		add_gap(gaps, "a backtrace in text shows neither system calls nor locks",
 		        "Get a core, or run autopsy on the live process.");

@@ -162,6 +162,10 @@ static void complete(struct target *target, struct search *search)
 	gather_segments(target);
 	recover_frame_pointers(target, search);
 	add_tasks(target);
+	if (target->inspection.runtime) {
+		keep_runtime(target);
+		gather_segments(target);
+	}
 	bool lacks_registers = false;
 	EACH (thread, target->threads)
 		lacks_registers |= is_in_snapshot(*thread) && !(*thread)->is_taken;
@@ -183,6 +187,9 @@ bool capture_take(struct capture *capture, struct why *why)
 	if (!search_start(&search, why) || !open_targets(capture, why) ||
 	    (options->is_full && !prepare_full(capture, why)))
 		return false;
+	EACH (target, capture->targets)
+		if (!options->is_full)
+			find_runtime(*target, &search);
 	observe(capture);
 	EACH (target, capture->targets)
 		read_descriptors(*target, MOST_DESCRIPTORS);

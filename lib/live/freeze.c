@@ -246,6 +246,8 @@ static bool take_active(struct freezer *freezer)
 	EACH (thread, freezer->active)
 		if ((*thread)->is_held && !capture->options->is_full)
 			copy_stack(*thread);
+	EACH (target, capture->targets)
+		glance_at_runtime(*target);
 	bool succeeded = true;
 	EACH (target, capture->targets)
 		succeeded = succeeded &&

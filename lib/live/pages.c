@@ -150,6 +150,7 @@ static uint32_t flags_at(const struct snapshot *snapshot, uint64_t address)
 void gather_segments(struct target *target)
 {
 	struct snapshot *snapshot = target->snapshot;
+	snapshot->segments.count = 0;
 	EACH (address, target->pages) {
 		const struct segment *run = FLOOR(target->runs, *address);
 		if (!run || *address >= run->end)

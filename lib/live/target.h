@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "live/capture.h"
 #include "live/proc.h"
+#include "runtime/runtime.h"
 
 // Counters that only rise.
 struct usage {
@@ -77,6 +78,8 @@ struct target {
 	size_t spare_pages;
 	LIST(struct segment) runs; // what a full capture has copied
 	struct full_plan *plan;
+	struct inspection inspection;
+	size_t runtime_bytes; // copied for it
 };
 
 PRINTF(3, 4) void note_gap(struct capture *capture, const char *code, const char *format, ...);
@@ -145,6 +148,11 @@ bool prepare_full(struct capture *capture, struct why *why);
 bool copy_everything(struct target *target, struct why *why);
 bool is_excluded(const struct target *target, const struct mapping *mapping); // only if full
 void release_full(struct target *target);
+
+// runtime.c: before, during and after the pause
+void find_runtime(struct target *target, struct search *search);
+void glance_at_runtime(struct target *target);
+void keep_runtime(struct target *target);
 
 // keep.c
 void keep_files(struct target *target);

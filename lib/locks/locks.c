@@ -104,7 +104,8 @@ static void add_source_owners(struct moment *moment, struct lock *lock, const st
 		                  (own->threads.count > 1 ||
 		                   (is_pipe && same(lock->waiters.at[0]->mode, "read")));
 		if (holder && !is_unclear && is_in_the_way(lock, owner, wait))
-			add_hold(moment, lock, holder, true, is_process_wide);
+			add_hold(moment, lock, holder, !record_flag(owner, "inferred"),
+			         is_process_wide);
 	}
 }
 

@@ -71,6 +71,7 @@ struct moment {
 	struct arena *arena;
 	const struct batch *batch;
 	const struct rules *rules;
+	struct series *series; // NULL unless history_add has found one
 	LIST(struct process *) processes;
 	thread_list threads;
 	LIST(struct lock *) locks;

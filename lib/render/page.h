@@ -32,7 +32,8 @@ struct format {
 	void (*item)(struct page *page, const char *text);                 // of a list
 	void (*code)(struct page *page, enum tone tone, const char *text); // of a listing
 	void (*table)(struct page *page, const struct table *table);
-	void (*close)(struct page *page); // ends the open block
+	void (*close)(struct page *page);                    // ends the open block
+	void (*picture)(struct page *page, const char *svg); // NULL if the format has none
 };
 
 extern const struct format plain_format, markdown_format;

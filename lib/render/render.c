@@ -1,5 +1,7 @@
 #include "render/render.h"
 
+#include "series/series.h"
+
 struct printer {
 	struct arena arena;
 	struct map by_series;
@@ -43,6 +45,7 @@ bool render_files(const struct rendering *rendering, const struct rules *rules, 
 {
 	CLEANUP(reader_free) struct reader in = reader_over(files);
 	CLEANUP(batch_free) struct batch batch = { 0 };
+	CLEANUP(history_free) struct history history = { 0 };
 	struct printer printer = { 0 };
 	while (!ferror(stdout) && reader_next(&in, &batch)) {
 		add_own_warning(&batch);
@@ -50,6 +53,7 @@ bool render_files(const struct rendering *rendering, const struct rules *rules, 
 		if (!batch.snapshot && !moment->threads.count && !moment->findings.count &&
 		    !moment->processes.count && !moment->warnings.count)
 			continue;
+		history_add(&history, moment);
 		struct page page = { rendering->format, .has_colour = rendering->has_colour };
 		report_write(&page, moment, rendering->view, rendering->shows_all);
 		const char *series = record_tag(batch.snapshot, "series");

@@ -12,7 +12,8 @@ struct view {
 static const struct view views[] = {
 	{ "report",
 	  { show_verdict, show_facts, show_warnings, show_states, show_crashes, show_deadlocks,
-	    show_locks, show_other_stacks, show_idle, show_findings, show_advice } },
+	    show_locks, show_time, show_heap, show_other_stacks, show_idle, show_findings,
+	    show_advice } },
 	{ "threads", { show_facts, show_warnings, show_states, show_every_thread } },
 	{ "summary", { show_facts, show_warnings, show_states, show_summary } },
 	{ "locks", { show_deadlocks, show_every_lock, show_warnings } },
@@ -22,8 +23,10 @@ static const struct view views[] = {
 // With no verdict to give, the locks come first.
 static const struct view without_verdict = { "report",
 	                                     { show_deadlocks, show_locks, show_facts,
-	                                       show_warnings, show_states, show_crashes,
-	                                       show_other_stacks, show_idle } };
+	                                       show_warnings, show_states, show_crashes, show_time,
+	                                       show_heap, show_other_stacks, show_idle } };
+
+static const struct view of_diff = { "report", { show_warnings, show_changes } };
 
 const struct view *view_named(const char *name)
 {
@@ -81,6 +84,8 @@ void report_write(struct page *page, struct moment *moment, const struct view *v
 		                 NEW_ARRAY(moment->arena, bool, moment->threads.count),
 		                 moment->findings };
 	SORT(report.ranked, by_rank);
+	if (view == views && same(record_tag(moment->batch->snapshot, "kind"), "diff"))
+		view = &of_diff;
 	if (view == views && !report.ranked.count)
 		view = &without_verdict;
 	const char *program =

@@ -24,7 +24,11 @@ void report_write(struct page *page, struct moment *moment, const struct view *v
 typedef void section(struct report *report);
 section show_verdict, show_findings, show_advice, show_facts, show_warnings, show_states,
 	show_crashes, show_deadlocks, show_locks, show_every_lock, show_lock_ranking,
-	show_other_stacks, show_idle, show_every_thread, show_summary;
+	show_other_stacks, show_idle, show_every_thread, show_summary, show_changes, show_time,
+	show_heap;
+
+// Appends an svg element that maps the heap. Returns false if the moment has none.
+bool draw_heap(struct moment *moment, struct text *svg);
 
 // The threads' common stack, with a line before it that begins with the label.
 void show_group(struct report *report, const char *label, const thread_list *threads);

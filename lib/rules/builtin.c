@@ -6,5 +6,8 @@ __asm__(".pushsection .rodata\n"
         ".incbin \"formats/calls.rules\"\n"
         ".incbin \"formats/software.rules\"\n"
         ".incbin \"formats/libraries.rules\"\n"
+        ".incbin \"formats/python.rules\"\n"
+        ".incbin \"formats/go.rules\"\n"
+        ".incbin \"formats/java.rules\"\n"
         ".byte 0\n"
         ".popsection");

@@ -26,7 +26,7 @@ static bool is_state(const char *word)
 static bool check_rule(const struct record *rule, const char *file, struct why *why)
 {
 	bool has_state = rule->type == RECORD_CALL || rule->type == RECORD_LEAF ||
-	                 rule->type == RECORD_INSIDE;
+	                 rule->type == RECORD_INSIDE || rule->type == RECORD_DOING;
 	const char *state = has_state ? rule->field[LEAF_STATE] : NULL; // the same column in all
 	return !state || is_state(state) ||
 	       fail(why,
@@ -42,6 +42,11 @@ static void add_rule(struct rules *rules, const struct record *rule)
 	if (rule->type == RECORD_CALL) {
 		void **slot = map_slot_string(arena, &rules->calls, name);
 		*slot = *slot ? *slot : (void *)rule;
+	} else if (rule->type == RECORD_DOING) {
+		void **slot = map_slot_string(arena, &rules->doings,
+		                              or_else(record_tag(rule, "lang"), "-"));
+		record_list *list = *slot = *slot ? *slot : NEW(arena, record_list);
+		*PUSH(arena, *list) = rule;
 	} else if (rule->type == RECORD_OPAQUE && record_tag(rule, "lang")) {
 		*PUSH(arena, rules->runtimes) = rule;
 	} else {
@@ -91,6 +96,15 @@ bool rules_load(struct rules *rules, struct why *why)
 const struct record *rules_call(const struct rules *rules, const char *name)
 {
 	return map_get_string(&rules->calls, name);
+}
+
+const struct record *rules_doing(const struct rules *rules, const char *lang, const char *word)
+{
+	const record_list *list = map_get_string(&rules->doings, or_else(lang, "-"));
+	for (size_t i = 0; list && i < list->count; i++)
+		if (glob_match(list->at[i]->field[DOING_WORD], word))
+			return list->at[i];
+	return NULL;
 }
 
 static bool matches(const struct pattern *pattern, const char *function, const char *module)

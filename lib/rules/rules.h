@@ -19,6 +19,7 @@ struct rules {
 
 	struct arena arena;
 	struct map calls;
+	struct map doings;                    // of lists, by language
 	LIST(struct pattern) by_initial[256]; // a pattern that begins with '*' is under 0
 	size_t count;
 	record_list runtimes; // the opaque rules that name a module's lang=
@@ -32,6 +33,8 @@ struct rules {
 
 bool rules_load(struct rules *rules, struct why *why);
 const struct record *rules_call(const struct rules *rules, const char *name); // or NULL
+
+const struct record *rules_doing(const struct rules *rules, const char *lang, const char *word);
 
 // Either name may be NULL. The result is in the arena, or shared.
 const struct traits *rules_match(const struct rules *rules, struct arena *arena,

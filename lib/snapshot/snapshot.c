@@ -81,6 +81,8 @@ const struct mapping *snapshot_mapping(const struct snapshot *snapshot, uint64_t
 
 size_t snapshot_read(struct snapshot *snapshot, uint64_t address, void *bytes, size_t size)
 {
+	if (snapshot->live.read)
+		return snapshot->live.read(snapshot->live.context, address, bytes, size);
 	size_t done = 0;
 	while (done < size) {
 		const struct segment *segment = snapshot_segment(snapshot, address + done);

@@ -66,7 +66,8 @@ struct snapshot {
 	LIST(struct kept_file) files;
 	struct record *facts; // what /proc said, as records; NULL in a core that is not ours
 
-	int fd; // negative if there is no file
+	struct code live; // if set, memory is read through this, and not from the segments
+	int fd;           // negative if there is no file
 	uint64_t file_size, expected_size;
 	const char *damage; // what was wrong with the file, other than its size
 	struct cached_page *cache;

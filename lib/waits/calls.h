@@ -4,3 +4,6 @@
 #include "waits/wait.h"
 
 struct wait wait_in_call(struct moment *moment, const struct thread *thread);
+
+// Returns false unless a doing rule knows what the thread's runtime says of it.
+bool wait_in_runtime(struct moment *moment, const struct thread *thread, struct wait *wait);

@@ -236,8 +236,15 @@ struct wait wait_of(struct moment *moment, struct thread *thread)
 	if (signal && !signal_is_from_outside(thread))
 		return (struct wait){ "crashed", thread->signals.at[0]->field[SIGNAL_NAME] };
 
-	struct wait wait =
-		thread->syscall ? wait_in_call(moment, thread) : wait_by_names(moment, thread);
+	struct wait wait;
+	if (wait_in_runtime(moment, thread, &wait)) {
+		const struct record *rule =
+			find_inside_rule(moment, thread, wait.reason, false, FRAMES_READ);
+		if (rule && same(record_tag(rule, "lang"), thread_tag(thread, "lang")))
+			apply_inside_rule(&wait, rule);
+		return wait;
+	}
+	wait = thread->syscall ? wait_in_call(moment, thread) : wait_by_names(moment, thread);
 	if (same(thread_tag(thread, "kstate"), "D")) {
 		if (!same(wait.state, "io")) {
 			wait.state = "io";

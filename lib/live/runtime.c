@@ -1,0 +1,94 @@
+// A slim capture keeps the pages that a language runtime's reader asks for, by running that reader.
+
+#include "live/target.h"
+
+enum { MOST_KEPT = 1 << 30 };
+
+static size_t read_from_copy(struct target *target, uint64_t address, void *bytes, size_t size)
+{
+	size_t done = 0;
+	for (size_t part; done < size; done += part) {
+		part = MIN(size - done, PAGE - (address + done) % PAGE);
+		if (!read_copied(target, address + done, (uint8_t *)bytes + done, part))
+			break;
+	}
+	return done;
+}
+
+// What is read before the pause may be stale by then, so none of it is kept.
+static size_t read_in_passing(void *context, uint64_t address, void *bytes, size_t size)
+{
+	struct target *target = context;
+	const struct mapping *mapping = snapshot_mapping(target->snapshot, address);
+	if (!mapping || !is_copyable(mapping))
+		return 0;
+	size = MIN(size, mapping->end - address);
+	return peek(target, address, bytes, size) ? size : 0;
+}
+
+// The pages of a module that are as in its file need no copy.
+static size_t read_and_keep(void *context, uint64_t address, void *bytes, size_t size)
+{
+	struct target *target = context;
+	size_t done = read_from_copy(target, address, bytes, size);
+	const struct mapping *mapping =
+		done < size ? snapshot_mapping(target->snapshot, address + done) : NULL;
+	if (!mapping || target->runtime_bytes >= MOST_KEPT)
+		return done;
+	bool is_in_module = module_has_code(space_module(target->inspection.space, address + done));
+	enum copying how = !mapping->device ? COPY_MISSING
+	                   : is_in_module   ? COPY_WRITTEN
+	                                    : COPY_ALWAYS;
+	target->runtime_bytes += copy_range(target, address + done, address + size, how);
+	return read_from_copy(target, address, bytes, size);
+}
+
+void find_runtime(struct target *target, struct search *search)
+{
+	struct snapshot *snapshot = target->snapshot;
+	read_mappings(target);
+	snapshot->live = (struct code){ read_in_passing, target };
+	inspection_open(&target->inspection, space_open(snapshot, search));
+	snapshot->live = (struct code){ 0 };
+}
+
+void glance_at_runtime(struct target *target)
+{
+	struct inspection *inspection = &target->inspection;
+	if (!inspection->layout || !inspection->runtime->glance)
+		return;
+	LIST(const struct task *) held = { 0 };
+	EACH (thread, target->threads)
+		if ((*thread)->is_held)
+			*PUSH(target->arena, held) = &(*thread)->task;
+	target->snapshot->live = (struct code){ read_and_keep, target };
+	inspection->runtime->glance(inspection, held.at, held.count);
+	target->snapshot->live = (struct code){ 0 };
+}
+
+void keep_runtime(struct target *target)
+{
+	struct snapshot *snapshot = target->snapshot;
+	struct inspection *inspection = &target->inspection;
+	if (!inspection->runtime)
+		return;
+	snapshot->live = (struct code){ read_and_keep, target };
+	if (inspection_open(inspection, inspection->space) && inspection_survey(inspection)) {
+		CLEANUP(stack_free) struct stack stack = { 0 };
+		struct strand strand = { 0 };
+		EACH (task, snapshot->tasks) {
+			struct registers registers = task_registers(snapshot->arch, task);
+			unwind(inspection->space, &registers, &stack);
+			inspect_thread(inspection, task, &stack, &strand);
+		}
+		while (inspect_next_thread(inspection, &strand))
+			continue;
+	}
+	snapshot->live = (struct code){ 0 };
+	if (target->runtime_bytes >= MOST_KEPT)
+		note_gap(target->capture, "limit",
+		         "the %s runtime of process %d has more than 1 GiB of stacks and tables, "
+		         "and "
+		         "the rest is left out; capture it with --full",
+		         inspection->runtime->lang, target->pid);
+}

@@ -1,0 +1,6 @@
+#include "render/report.h"
+
+void show_changes(struct report *report)
+{
+	(void)report;
+}

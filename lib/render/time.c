@@ -1,0 +1,6 @@
+#include "render/report.h"
+
+void show_time(struct report *report)
+{
+	(void)report;
+}

@@ -1,0 +1,9 @@
+#include "runtime/runtime.h"
+
+static bool open_runtime(struct inspection *inspection)
+{
+	(void)inspection;
+	return false;
+}
+
+const struct runtime python_runtime = { "python", open_runtime };

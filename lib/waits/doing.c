@@ -1,0 +1,21 @@
+// Waits that a language runtime states in its own words.
+
+#include "waits/calls.h"
+
+#include <string.h>
+
+bool wait_in_runtime(struct moment *moment, const struct thread *thread, struct wait *wait)
+{
+	const char *doing = thread_tag(thread, "doing");
+	const struct record *rule =
+		doing ? rules_doing(moment->rules, thread_tag(thread, "lang"), doing) : NULL;
+	if (!rule)
+		return false;
+	*wait = (struct wait){ rule->field[DOING_STATE], rule->field[DOING_REASON],
+		               thread_tag(thread, "awaits"), .is_idle = record_flag(rule, "idle") };
+	const char *colon = wait->object ? strrchr(wait->object, ':') : NULL;
+	wait->base = colon ? number_or(colon + 1, 0) : 0;
+	wait->mode =
+		or_else(record_tag(rule, "mode"), same(wait->state, "blocked") ? "lock" : NULL);
+	return true;
+}
