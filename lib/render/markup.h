@@ -1,0 +1,11 @@
+// Text from anywhere, made safe for HTML and SVG.
+#pragma once
+
+#include "base/text.h"
+
+// Adds a string so that it stays text, in an element or in a quoted attribute. What is not
+// printable is spelled as an escape, as it is for a terminal.
+void markup_add_text(struct text *markup, const char *string);
+
+// Adds <TAG>STRING</TAG>, with the string as text.
+void markup_add_element(struct text *markup, const char *tag, const char *string);
