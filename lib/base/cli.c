@@ -102,7 +102,8 @@ char **cli_start(const struct cli *cli, int argc, char **argv)
 
 	struct option longs[MOST_OPTIONS + 3] = { { "help", no_argument, NULL, HELP },
 		                                  { "version", no_argument, NULL, VERSION } };
-	char letters[2 * MOST_OPTIONS + 3] = ":h", *letter = letters + 2;
+	char letters[2 * MOST_OPTIONS + 4];
+	char *letter = stpcpy(letters, cli->takes_command ? "+:h" : ":h");
 	for (int i = 0; i < MOST_OPTIONS && cli->options[i].name; i++) {
 		const struct cli_option *option = &cli->options[i];
 		longs[i + 2] =
@@ -112,6 +113,7 @@ char **cli_start(const struct cli *cli, int argc, char **argv)
 		if (option->letter && option->value)
 			*letter++ = ':';
 	}
+	*letter = '\0';
 
 	for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
 		const struct cli_option *option = option_for(cli, code);

@@ -27,6 +27,7 @@ struct cli_option {
 struct cli {
 	const char *name, *usage, *summary;
 	const struct cli_option *options; // up to one without a name
+	bool takes_command;               // whose own options follow the first operand
 };
 
 // Parses the options and returns the operands, which end with NULL.

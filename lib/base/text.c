@@ -88,6 +88,30 @@ void text_add_printable(struct text *text, const char *string)
 	}
 }
 
+// Control characters need the $'...' of bash and zsh to stay off the terminal.
+void text_add_quoted(struct text *text, const char *word)
+{
+	static const char plain[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+./:=,@%";
+	CLEANUP(text_free) struct text shown = { 0 };
+	text_add_printable(&shown, word);
+	bool needs_escapes = !same(text_string(&shown), word);
+	if (*word && !word[strspn(word, plain)]) {
+		text_add_string(text, word);
+		return;
+	}
+	text_add_string(text, needs_escapes ? "$'" : "'");
+	for (; *word; word++) {
+		if (needs_escapes && !strchr(plain, *word))
+			text_format(text, "\\x%02x", (unsigned char)*word);
+		else if (*word == '\'')
+			text_add_string(text, "'\\''");
+		else
+			text_add_char(text, *word);
+	}
+	text_add_char(text, '\'');
+}
+
 bool same(const char *a, const char *b)
 {
 	return a && b && strcmp(a, b) == 0;

@@ -47,6 +47,9 @@ void text_free(struct text *text);
 // Adds a string with every byte that could act on a terminal spelled as an escape.
 void text_add_printable(struct text *text, const char *string);
 
+// Adds a word as a shell would need it.
+void text_add_quoted(struct text *text, const char *word);
+
 // The length of the printable UTF-8 character at the start of the string, or 0 if there is none.
 // Control characters and those that reorder a line count as not printable.
 size_t printable_length(const char *string);

@@ -6,7 +6,9 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/procfs.h>
 
 // In a full core, a gap in anonymous memory is zeros. A short one is cheaper as a hole in the file
 // than as another segment.
@@ -33,6 +35,7 @@ static void add_thread(struct text *notes, const struct snapshot *snapshot, cons
 		uint64_t slot[MOST_SLOTS + 1];
 	} note;
 	memset(&note, 0, sizeof note);
+	note.status.signal = note.status.current_signal = (int16_t)snapshot->death.number;
 	note.status.tid = task->tid;
 	note.status.ppid = snapshot->ppid;
 	memcpy(note.slot, task->slot, snapshot->arch->slots * 8);
@@ -41,6 +44,21 @@ static void add_thread(struct text *notes, const struct snapshot *snapshot, cons
 	if (snapshot->arch->thread_pointer_slot < 0)
 		add_note(notes, "LINUX", NT_ARM_TLS, &task->thread_pointer,
 		         sizeof task->thread_pointer);
+	if (task->floats)
+		add_note(notes, "CORE", NT_FPREGSET, task->floats, sizeof(elf_fpregset_t));
+}
+
+static void add_death(struct text *notes, const struct death *death)
+{
+	siginfo_t info;
+	memset(&info, 0, sizeof info);
+	info.si_signo = death->number;
+	info.si_code = death->code;
+	if (death->sender)
+		info.si_pid = death->sender;
+	else
+		info.si_addr = (void *)death->address;
+	add_note(notes, "CORE", NT_SIGINFO, &info, sizeof info);
 }
 
 static void add_process(struct text *notes, const struct snapshot *snapshot)
@@ -53,6 +71,8 @@ static void add_process(struct text *notes, const struct snapshot *snapshot)
 	strncpy(note.program, or_else(snapshot->program, ""), sizeof note.program - 1);
 	strncpy(note.command, or_else(snapshot->command, ""), sizeof note.command - 1);
 	add_note(notes, "CORE", NT_PRPSINFO, &note, sizeof note);
+	if (snapshot->death.has_details)
+		add_death(notes, &snapshot->death);
 	add_note(notes, "CORE", NT_AUXV, snapshot->auxv, snapshot->auxv_size);
 
 	CLEANUP(text_free) struct text ranges = { 0 };

@@ -44,28 +44,11 @@ void add_options(struct pipeline *pipeline, command *stage, const char *option,
 		add_option(pipeline, stage, option, values.at[i]);
 }
 
-// Control characters need the $'...' of bash and zsh to stay off the terminal.
 static void print_quoted(const char *word)
 {
-	static const char plain[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+./:=,@%";
-	CLEANUP(text_free) struct text shown = { 0 };
-	text_add_printable(&shown, word);
-	bool needs_escapes = !same(text_string(&shown), word);
-	if (*word && !word[strspn(word, plain)]) {
-		fputs(word, stdout);
-		return;
-	}
-	fputs(needs_escapes ? "$'" : "'", stdout);
-	for (; *word; word++) {
-		if (needs_escapes && !strchr(plain, *word))
-			printf("\\x%02x", (unsigned char)*word);
-		else if (*word == '\'')
-			fputs("'\\''", stdout);
-		else
-			putchar(*word);
-	}
-	putchar('\'');
+	CLEANUP(text_free) struct text quoted = { 0 };
+	text_add_quoted(&quoted, word);
+	fputs(quoted.bytes, stdout);
 }
 
 void pipeline_explain(const struct pipeline *pipeline)

@@ -72,6 +72,8 @@ static bool open_targets(struct capture *capture, struct why *why)
 			continue;
 		}
 		target->is_named = i < capture->named;
+		if (target->tracer == getpid())
+			target->tracer = 0;
 		target->never_stops = capture->options->never_stops || target->tracer;
 		if (target->tracer && !capture->options->never_stops)
 			note_gap(capture, "no-stop",
@@ -110,10 +112,11 @@ static void recover_frame_pointers(struct target *target, struct search *search)
 static void add_tasks(struct target *target)
 {
 	const struct arch *arch = target->snapshot->arch;
-	for (int wants_leader = 1; wants_leader >= 0; wants_leader--) {
+	int first = target->killed_tid ? target->killed_tid : target->pid;
+	for (int wants_first = 1; wants_first >= 0; wants_first--) {
 		EACH (each, target->threads) {
 			struct task *task = &(*each)->task;
-			if (!is_in_snapshot(*each) || (task->tid == target->pid) != wants_leader)
+			if (!is_in_snapshot(*each) || (task->tid == first) != wants_first)
 				continue;
 			task->unknown &= BIT(arch->registers) - 1;
 			if (!(*each)->is_taken)
@@ -194,7 +197,8 @@ bool capture_take(struct capture *capture, struct why *why)
 	EACH (target, capture->targets)
 		read_descriptors(*target, MOST_DESCRIPTORS);
 	follow_waits(capture);
-	if (!freeze(capture, why) || !finish_copying(capture, why))
+	if (!(options->freeze ? options->freeze : freeze)(capture, why) ||
+	    !finish_copying(capture, why))
 		return false;
 	EACH (target, capture->targets)
 		complete(*target, &search);

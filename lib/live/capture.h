@@ -6,11 +6,17 @@
 
 enum { DEFAULT_OBSERVE_MS = 50, LONGEST_OBSERVE_MS = 600000 };
 
+struct capture;
+
 struct capture_options {
 	struct cli_words pids;
 	bool with_children, never_stops, is_full;
 	uint64_t observe_ms;           // UINT64_MAX for the default
 	const char *scratch_directory; // for a full capture that does not fit in memory
+
+	// A caller that already traces the processes stops and copies them itself.
+	bool (*freeze)(struct capture *capture, struct why *why);
+	void *context;
 };
 
 // clang-format off

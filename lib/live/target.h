@@ -58,6 +58,7 @@ struct target {
 	struct snapshot *snapshot;
 	struct arena *arena; // the snapshot's
 	int pid, tracer, seize_error;
+	int killed_tid;  // the thread that has received the snapshot's death, or 0
 	int proc, tasks; // directories; proc is a live thread's if the main one has exited
 	int memory, pagemap, reader_tid;
 	struct timespec start;

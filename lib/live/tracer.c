@@ -9,8 +9,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-// The kernel's ERESTARTNOHAND: restart the call, unless a handler runs, which is owed its EINTR.
-enum { RESTART_UNLESS_HANDLED = 514, POLL_NS = 1000000 };
+enum { POLL_NS = 1000000 };
 
 // After a stop these go on waiting, and keep their deadline.
 static const char *const unaffected_calls[] = {
@@ -45,6 +44,11 @@ bool may_be_cut_short(const struct look *look)
 	return name && is_among(look->call.number, partial_calls, COUNT(partial_calls));
 }
 
+bool is_repeatable_call(long number)
+{
+	return is_among(number, repeatable_calls, COUNT(repeatable_calls));
+}
+
 bool is_safe_to_stop(struct live_thread *thread, const struct look *look)
 {
 	if (thread->target->never_stops || !look->state || look->state == 'D')
@@ -69,7 +73,7 @@ bool seize(struct live_thread *thread)
 	return thread->is_seized;
 }
 
-static bool transfer(int request, int tid, int kind, void *bytes, size_t size)
+bool transfer_registers(int request, int tid, int kind, void *bytes, size_t size)
 {
 	struct iovec set = { bytes, size };
 	return ptrace(request, tid, kind, &set) == 0 && set.iov_len == size;
@@ -92,10 +96,11 @@ static void repair_interrupted_call(const struct live_thread *thread, const stru
 	struct task repaired = thread->task;
 	uint64_t *result = &repaired.slot[arch->slot[arch->result]];
 	if (arch->syscall_slot < 0 || *result != (uint64_t)-EINTR ||
-	    !is_among(thread->look.call.number, repeatable_calls, COUNT(repeatable_calls)))
+	    !is_repeatable_call(thread->look.call.number))
 		return;
 	*result = (uint64_t)-RESTART_UNLESS_HANDLED;
-	transfer(PTRACE_SETREGSET, thread->tid, NT_PRSTATUS, repaired.slot, arch->slots * 8);
+	transfer_registers(PTRACE_SETREGSET, thread->tid, NT_PRSTATUS, repaired.slot,
+	                   arch->slots * 8);
 }
 
 static void take_stop(struct live_thread *thread, int status)
@@ -106,12 +111,14 @@ static void take_stop(struct live_thread *thread, int status)
 	     is_job_stop = is_event && (status & 0xff) != SIGTRAP;
 	thread->is_held = true;
 	thread->owed_signal = is_event ? 0 : status;
-	if (!transfer(PTRACE_GETREGSET, thread->tid, NT_PRSTATUS, task->slot, arch->slots * 8))
+	if (!transfer_registers(PTRACE_GETREGSET, thread->tid, NT_PRSTATUS, task->slot,
+	                        arch->slots * 8))
 		return;
 	if (arch->thread_pointer_slot >= 0)
 		task->thread_pointer = task->slot[arch->thread_pointer_slot];
 	else
-		transfer(PTRACE_GETREGSET, thread->tid, NT_ARM_TLS, &task->thread_pointer, 8);
+		transfer_registers(PTRACE_GETREGSET, thread->tid, NT_ARM_TLS, &task->thread_pointer,
+		                   8);
 	task->unknown = 0;
 	note_call(thread, arch);
 	if (!is_job_stop)

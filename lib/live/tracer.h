@@ -4,6 +4,15 @@
 
 #include "live/target.h"
 
+// The kernel's ERESTARTNOHAND: restart the call, unless a handler runs, which is owed its EINTR.
+enum { RESTART_UNLESS_HANDLED = 514 };
+
+// Whether the call has done nothing if a stop makes it fail with EINTR.
+bool is_repeatable_call(long number);
+
+// PTRACE_GETREGSET or PTRACE_SETREGSET. Fails unless the set has exactly this size.
+bool transfer_registers(int request, int tid, int kind, void *bytes, size_t size);
+
 // Whether a thread that /proc shows like this would go on, after a stop, as if there had been none.
 bool is_safe_to_stop(struct live_thread *thread, const struct look *look);
 

@@ -90,8 +90,11 @@ static void report(const char *path, int pid, const struct packer *packer, const
 	size_t unit = 0;
 	for (; size >= 1024 && unit + 1 < COUNT(units); unit++)
 		size /= 1024;
-	complain("wrote %s, %.1f %s; process %d %s", packer->is_file ? path : "the core", size,
-	         units[unit], pid, pause);
+	const char *name = packer->is_file ? path : "the core";
+	if (pause)
+		complain("wrote %s, %.1f %s; process %d %s", name, size, units[unit], pid, pause);
+	else
+		complain("wrote %s, %.1f %s", name, size, units[unit]);
 	if (!packer->is_file)
 		return;
 	CLEANUP(writer_free) struct writer out = { stdout };
@@ -177,6 +180,8 @@ bool save_cores(struct save_options *options, struct why *why)
 	const char *pause = capture.pause_us ? arena_format(&saver.arena, "was paused for %.3f ms",
 	                                                    (double)capture.pause_us / 1000)
 	                                     : "was not paused";
+	if (options->capture.freeze)
+		pause = NULL;
 	EACH (snapshot, capture.snapshots) {
 		for (const struct record *fact = (*snapshot)->facts; fact; fact = fact->next)
 			if (fact->type == RECORD_WARNING)

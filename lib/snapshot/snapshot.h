@@ -12,7 +12,8 @@ struct task {
 	int32_t tid;
 	uint64_t slot[MOST_SLOTS]; // an elf_gregset_t
 	uint64_t thread_pointer;
-	uint64_t unknown; // a bit for each register, by DWARF number, that could not be read
+	uint64_t unknown;   // a bit for each register, by DWARF number, that could not be read
+	const void *floats; // an elf_fpregset_t to be written to a core, or NULL
 };
 
 // Memory that the snapshot describes. The first `held` bytes are in it: at `bytes`, or in its file.
