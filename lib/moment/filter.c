@@ -29,8 +29,10 @@ static void filter_batch(const struct filter *filter, const struct rules *rules,
 	const struct record *place = drop_own_records(batch);
 	struct moment *moment = moment_build(batch, rules);
 	CLEANUP(writer_free) struct writer derived = { .by = tool_name };
-	if (batch->snapshot || moment->threads.count) {
-		batch_warn_if_cut(batch, &derived);
+	batch_warn_if_cut(batch, &derived);
+	// The threads of a diff never ran together, so nothing follows from them.
+	bool is_diff = same(record_tag(batch->snapshot, "kind"), "diff");
+	if (!is_diff && (batch->snapshot || moment->threads.count)) {
 		filter->derive(moment, &derived);
 		WRITE_TEXTS(&derived, RECORD_STAGE, tool_name);
 		write_end(&derived);
