@@ -52,14 +52,6 @@ static int sniff_high_byte(const struct text *raw)
 	return -1;
 }
 
-static void add_utf8(struct text *text, uint32_t code)
-{
-	int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-	text_add_char(text, (char)(more ? (0xff80U >> more) | code >> 6 * more : code));
-	while (more--)
-		text_add_char(text, (char)(0x80 | (code >> 6 * more & 0x3f)));
-}
-
 static uint32_t unit_at(const struct lines *lines, size_t at)
 {
 	const unsigned char *unit = (const unsigned char *)lines->raw.bytes + at;
@@ -81,7 +73,7 @@ static size_t decode_utf16(struct lines *lines)
 				at += 2;
 			}
 		}
-		add_utf8(&lines->decoded, code);
+		text_add_utf8(&lines->decoded, code);
 	}
 	return at;
 }

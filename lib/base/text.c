@@ -22,6 +22,14 @@ void text_format(struct text *text, const char *format, ...)
 	text_add(text, formatted, (size_t)length);
 }
 
+void text_add_utf8(struct text *text, uint32_t code)
+{
+	int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+	text_add_char(text, (char)(more ? (0xff80U >> more) | code >> 6 * more : code));
+	while (more--)
+		text_add_char(text, (char)(0x80 | (code >> 6 * more & 0x3f)));
+}
+
 void text_clear(struct text *text)
 {
 	text->length = 0;

@@ -40,6 +40,7 @@ static inline void text_add_char(struct text *text, char c)
 }
 
 PRINTF(2, 3) void text_format(struct text *text, const char *format, ...);
+void text_add_utf8(struct text *text, uint32_t code);
 void text_clear(struct text *text);
 const char *text_string(const struct text *text);
 void text_free(struct text *text);
