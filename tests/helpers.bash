@@ -3,7 +3,7 @@
 
 bats_require_minimum_version 1.5.0
 
-root=$(realpath "$BATS_TEST_DIRNAME/..")
+root=$(realpath "${BASH_SOURCE[0]%/*}/..")
 PATH=${AUTOPSY_BIN:-$root/bin}:$PATH
 unset DEBUGINFOD_URLS
 

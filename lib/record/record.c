@@ -69,8 +69,8 @@ static bool read_type(const char *line, enum record_type *type, const char **res
 	return fail(why, "not a record: expected a type and a tab, found \"%.40s\"", line);
 }
 
-// In place. A NUL cannot live in a string, so \x00 stays as it is spelled.
-static bool unescape(char *field, struct why *why)
+// A NUL cannot live in a string, so \x00 stays as it is spelled.
+bool record_unescape(char *field, struct why *why)
 {
 	static const char letters[] = "tnr\\", meanings[] = "\t\n\r\\";
 	char *to = field;
@@ -187,7 +187,7 @@ static bool split(char *rest, size_t length, const struct layout *layout, const 
 		if (index == MOST_FIELDS)
 			return fail(why, "more than the limit of %d fields", MOST_FIELDS);
 		fields[index] = size == 1 && *field == '-' ? NULL : field;
-		if ((has_escapes && !unescape(field, why)) ||
+		if ((has_escapes && !record_unescape(field, why)) ||
 		    !check_field(layout, index, fields[index], size, why))
 			return false;
 	}

@@ -41,6 +41,9 @@ size_t record_columns(enum record_type type);
 // Returns NULL for a malformed line.
 struct record *record_parse(struct arena *arena, const char *line, size_t length, struct why *why);
 
+// Unescapes a field in place; for those of unknown types, which are not parsed.
+bool record_unescape(char *field, struct why *why);
+
 // If the line is the model's but for its numeric TID, a record that shares the model's fields;
 // otherwise NULL. The model may be NULL.
 struct record *record_like(struct arena *arena, const struct record *model, const char *line,
