@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_OPTIONS = 32, FIRST_CODE = 256, HELP = 512, VERSION };
+enum { MOST_OPTIONS = 48, FIRST_CODE = 256, HELP = 512, VERSION };
 
 void cli_die(const char *format, ...)
 {
