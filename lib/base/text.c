@@ -198,3 +198,13 @@ uint64_t number_or(const char *string, uint64_t fallback)
 	parse_number(string, &fallback);
 	return fallback;
 }
+
+const char *size_words(struct arena *arena, uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	double size = (double)bytes;
+	size_t unit = 0;
+	for (; size >= 1024 && unit + 1 < COUNT(units); unit++)
+		size /= 1024;
+	return arena_format(arena, "%.*f %s", unit > 0, size, units[unit]);
+}

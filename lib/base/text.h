@@ -61,6 +61,7 @@ bool ends_with(const char *string, const char *suffix);
 const char *base_name(const char *path);
 const char *or_else(const char *string, const char *fallback);
 const char *plural(uint64_t count, const char *one, const char *many);
+const char *size_words(struct arena *arena, uint64_t bytes); // "96 B", "1.5 MiB"
 
 // Whether the pattern matches all of the string. Only '*' is special: C++ names hold '?' and '['.
 bool glob_match(const char *pattern, const char *string);

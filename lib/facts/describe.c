@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void describe_header(struct writer *out, const struct snapshot *snapshot)
+void describe_header_start(struct writer *out, const struct snapshot *snapshot)
 {
 	const struct record *own = snapshot_fact(snapshot, RECORD_SNAPSHOT);
 	write_start(out, RECORD_SNAPSHOT);
@@ -20,7 +20,6 @@ static void describe_header(struct writer *out, const struct snapshot *snapshot)
 	write_tag(out, "kind", snapshot->kind);
 	write_tag(out, "time", own ? NULL : "mtime");
 	write_tags_of(out, own, (const char *const[]){ "arch", "kind", "cores", NULL });
-	write_end(out);
 }
 
 static const char *libc_of(struct snapshot *snapshot)
@@ -125,13 +124,25 @@ static void pass_on_facts(struct process_facts *process, struct map *written, st
 	}
 }
 
+static struct process_facts facts_for(struct writer *out, struct space *space)
+{
+	struct snapshot *snapshot = space->snapshot;
+	const char *pid =
+		snapshot->pid ? arena_format(&snapshot->arena, "%d", snapshot->pid) : NULL;
+	return (struct process_facts){ out, snapshot, space, snapshot->arch, pid };
+}
+
+void describe_process_alone(struct writer *out, struct space *space)
+{
+	struct process_facts process = facts_for(out, space);
+	describe_identity(&process);
+	warn_about_core(&process);
+}
+
 static void describe_process(struct writer *out, struct search *search, struct snapshot *snapshot,
                              struct map *written, struct arena *arena)
 {
-	struct process_facts process = { out, snapshot, space_open(snapshot, search),
-		                         snapshot->arch };
-	if (snapshot->pid)
-		process.pid = arena_format(&snapshot->arena, "%d", snapshot->pid);
+	struct process_facts process = facts_for(out, space_open(snapshot, search));
 	for (struct record *fact = snapshot->facts; fact; fact = fact->next)
 		if (fact->type == RECORD_THREAD)
 			*map_slot_string(&snapshot->arena, &process.about_thread,
@@ -158,7 +169,8 @@ void describe_snapshots(struct writer *out, struct search *search, struct snapsh
 	struct map written = { 0 };
 	for (size_t i = 0; i < count; i++)
 		map_add_string(&arena, &written, arena_format(&arena, "%d", snapshots[i]->pid));
-	describe_header(out, snapshots[0]);
+	describe_header_start(out, snapshots[0]);
+	write_end(out);
 	for (size_t i = 0; i < count; i++)
 		describe_process(out, search, snapshots[i], &written, &arena);
 	write_start(out, RECORD_END);

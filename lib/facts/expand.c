@@ -2,7 +2,6 @@
 
 #include "core/input.h"
 #include "facts/resolve.h"
-#include "record/reader.h"
 
 #include <stdlib.h>
 
@@ -76,6 +75,10 @@ static void expand_core_record(struct expander *expander, const struct record *r
 
 static void expand_batch(struct expander *expander, struct batch *batch)
 {
+	if (expander->pass_on && batch->snapshot) {
+		expander->pass_on(expander->context, batch);
+		return;
+	}
 	struct resolver resolver = { expander->search, &batch->arena };
 	for (const struct record *record = batch->first; record; record = record->next) {
 		if (record->type == RECORD_CORE && !batch->snapshot)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "facts/describe.h"
+#include "record/reader.h"
 
 struct expander {
 	struct writer *out;
@@ -10,6 +11,8 @@ struct expander {
 	// If set, takes the place of describe_snapshots.
 	void (*describe)(void *context, struct snapshot **snapshots, size_t count);
 	void *context;
+	// If set, writes each snapshot of a stream, in place of resolving its frames.
+	void (*pass_on)(void *context, struct batch *batch);
 	bool failed; // a message has said why
 
 	struct arena arena;

@@ -1,5 +1,6 @@
 // The signal that ended a process, and faults that a handler caught before it.
 
+#include "facts/describe.h"
 #include "facts/process.h"
 #include "symbol/names.h"
 #include "unwind/context.h"
@@ -219,15 +220,15 @@ static const char *message_at(struct snapshot *snapshot, uint64_t address)
 
 // glibc leaves its last words in a mapping of their own, which begins with its size. A static
 // program that is stripped has no symbol to point there.
-static const char *abort_message(struct process_facts *process)
+const char *abort_message(struct space *space)
 {
-	struct snapshot *snapshot = process->snapshot;
-	const struct module *program = process->space->executable;
-	uint64_t pointer = space_symbol(process->space, "libc-2.*", "__abort_msg"), address;
+	struct snapshot *snapshot = space->snapshot;
+	const struct module *program = space->executable;
+	uint64_t pointer = space_symbol(space, "libc-2.*", "__abort_msg"), address;
 	if (!pointer)
-		pointer = space_symbol(process->space, "libc.so*", "__abort_msg");
+		pointer = space_symbol(space, "libc.so*", "__abort_msg");
 	if (!pointer && program)
-		pointer = space_symbol(process->space, program->name, "__abort_msg");
+		pointer = space_symbol(space, program->name, "__abort_msg");
 	if (pointer)
 		return snapshot_word(snapshot, pointer, &address) ? message_at(snapshot, address)
 		                                                  : NULL;
@@ -254,10 +255,7 @@ static bool describe_exception(struct process_facts *process, uint64_t header)
 		return false;
 	struct arena *arena = &process->snapshot->arena;
 	const char *mangled = or_else(space_string(space, name), "?");
-	const char *readable =
-		readable_name(arena, arena_format(arena, "_ZTS%s", mangled + (*mangled == '*')));
-	const char *after = strstr(readable, " for ");
-	write_tag(process->out, "exception", after ? after + 5 : mangled);
+	write_tag(process->out, "exception", or_else(readable_type(arena, mangled), mangled));
 	// The standard exceptions with a message keep it in a counted string, after their vtable.
 	uint64_t length;
 	if (space_word(space, header + 40, &text) && space_word(space, text - 24, &length) &&
@@ -302,7 +300,7 @@ void describe_signals(struct process_facts *process, const struct thread_facts *
 	start_signal(process, thread->tid, death);
 	if (death->number == SIGSEGV)
 		describe_site(process, stack, 0);
-	const char *message = death->number == SIGABRT ? abort_message(process) : NULL;
+	const char *message = death->number == SIGABRT ? abort_message(process->space) : NULL;
 	write_tag(process->out, "message", message);
 	if (death->number == SIGABRT && !message)
 		look_for_exception(process, thread);

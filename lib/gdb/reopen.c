@@ -65,21 +65,21 @@ static struct space *open_space(struct snapshot *snapshot, struct search *search
 }
 
 struct space *reopen_core(const struct process *process, struct snapshot *snapshot,
-                          struct search *search, struct writer *out)
+                          struct search *search, struct writer *out, const char *wanted)
 {
 	const char *path = record_tag(process->record, "core");
 	struct why why;
 	if (!path)
 		WRITE_WARNING(out, "no-core",
-		              "no values for process %s: the stream names no core file; write one "
+		              "no %s for process %s: the stream names no core file; write one "
 		              "with ap-capture, and give it to ap-stacks by name",
-		              process->pid);
+		              wanted, process->pid);
 	else if (!open_named_core(snapshot, path, &why))
 		WRITE_WARNING(out, "no-core",
-		              "no values: %s; if the core has moved, run ap-stacks on it again",
+		              "no %s: %s; if the core has moved, run ap-stacks on it again", wanted,
 		              why.text);
 	else if (!is_same_moment(process, snapshot, &why))
-		WRITE_WARNING(out, "wrong-core", "no values: %s %s; run ap-stacks on it again",
+		WRITE_WARNING(out, "wrong-core", "no %s: %s %s; run ap-stacks on it again", wanted,
 		              path, why.text);
 	else
 		return open_space(snapshot, search, record_tag(process->record, "exe"));

@@ -149,7 +149,8 @@ static void derive_for_process(struct inquiry *inquiry, const struct process *pr
 		return;
 	CLEANUP(snapshot_free) struct snapshot snapshot;
 	snapshot_init(&snapshot);
-	inquiry->space = reopen_core(process, &snapshot, inquiry->options->search, inquiry->out);
+	inquiry->space =
+		reopen_core(process, &snapshot, inquiry->options->search, inquiry->out, "values");
 	EACH (thread, *chosen)
 		if (inquiry->space && (*thread)->process == process)
 			add_subject(inquiry, *thread);

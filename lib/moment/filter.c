@@ -23,8 +23,8 @@ static const struct record *drop_own_records(struct batch *batch)
 	return place;
 }
 
-static void filter_batch(const struct filter *filter, const struct rules *rules,
-                         struct batch *batch, struct writer *out)
+void filter_batch(const struct filter *filter, const struct rules *rules, struct batch *batch,
+                  struct writer *out)
 {
 	const struct record *place = drop_own_records(batch);
 	struct moment *moment = moment_build(batch, rules);

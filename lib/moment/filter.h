@@ -14,3 +14,7 @@ struct filter {
 
 // Loads the rules and filters the files. Returns the exit status.
 int filter_run(const struct filter *filter, struct rules *rules, char *const *files);
+
+// One turn of that loop.
+void filter_batch(const struct filter *filter, const struct rules *rules, struct batch *batch,
+                  struct writer *out);

@@ -85,16 +85,10 @@ static bool choose_destination(struct saver *saver, size_t processes, struct why
 
 static void report(const char *path, int pid, const struct packer *packer, const char *pause)
 {
-	static const char *const units[] = { "KiB", "MiB", "GiB", "TiB" };
-	double size = (double)packer->written / 1024;
-	size_t unit = 0;
-	for (; size >= 1024 && unit + 1 < COUNT(units); unit++)
-		size /= 1024;
-	const char *name = packer->is_file ? path : "the core";
-	if (pause)
-		complain("wrote %s, %.1f %s; process %d %s", name, size, units[unit], pid, pause);
-	else
-		complain("wrote %s, %.1f %s", name, size, units[unit]);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	complain("wrote %s, %s%s", packer->is_file ? path : "the core",
+	         size_words(&arena, packer->written),
+	         pause ? arena_format(&arena, "; process %d %s", pid, pause) : "");
 	if (!packer->is_file)
 		return;
 	CLEANUP(writer_free) struct writer out = { stdout };

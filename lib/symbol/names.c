@@ -31,3 +31,11 @@ const char *readable_name(struct arena *arena, const char *name)
 		readable = cplus_demangle_v3(name, DMGL_ANSI);
 	return readable ? arena_string(arena, readable) : name;
 }
+
+const char *readable_type(struct arena *arena, const char *name)
+{
+	static const char prefix[] = "typeinfo name for ";
+	const char *readable =
+		readable_name(arena, arena_format(arena, "_ZTS%s", name + (*name == '*')));
+	return starts_with(readable, prefix) ? readable + strlen(prefix) : NULL;
+}
