@@ -1,0 +1,118 @@
+#include "diff/aspect.h"
+
+#include "diff/names.h"
+
+static bool measure_states(struct moment *moment, struct tally *tally)
+{
+	EACH (thread, moment->threads)
+		if (!(*thread)->process->is_outside)
+			tally_add(tally, (struct measure){ "state", (*thread)->state,
+			                                   (double)(*thread)->weight });
+	return true;
+}
+
+// A lock without a name is known by its kind, and by where its threads are.
+static const char *lock_subject(const struct lock *lock)
+{
+	return or_else(lock->name, or_else(lock->kind, "lock"));
+}
+
+// A wait for the end of a thread is no contention, and the stacks show it.
+static bool is_contended(const struct lock *lock)
+{
+	return !same(lock->kind, "join");
+}
+
+static bool measure_waiters(struct moment *moment, struct tally *tally)
+{
+	EACH (thread, moment->threads) {
+		const struct lock *lock = (*thread)->awaits;
+		if (!lock || !is_contended(lock) || (*thread)->process->is_outside)
+			continue;
+		struct measure waiter = { "waiters", lock_subject(lock),
+			                  (double)(*thread)->weight };
+		waiter.site = lock->name ? NULL : thread_site(moment, *thread);
+		tally_add(tally, waiter);
+	}
+	return true;
+}
+
+static void measure_holder(struct moment *moment, const struct lock *lock, const struct hold *hold,
+                           struct tally *tally)
+{
+	const struct thread *thread = hold->thread;
+	const char *who = NULL;
+	if (same(hold->certainty, "gone"))
+		who = "a dead thread";
+	else if (thread && !thread->frames.count)
+		who = process_program(thread->process);
+	const char *subject = say(moment, "%s %s%s%s", lock_subject(lock),
+	                          same(hold->certainty, "inferred") ? "probably held" : "held",
+	                          who ? " by " : "", or_else(who, ""));
+	tally_add(tally, (struct measure){ "holder", subject, 1,
+	                                   .site = thread ? thread_site(moment, thread) : NULL });
+}
+
+static bool measure_holders(struct moment *moment, struct tally *tally)
+{
+	EACH (lock, moment->locks)
+		EACH (hold, (*lock)->holds)
+			if (is_contended(*lock))
+				measure_holder(moment, *lock, hold, tally);
+	return true;
+}
+
+static bool measure_findings(struct moment *moment, struct tally *tally)
+{
+	EACH (finding, moment->findings) {
+		const char *const *field = (*finding)->field;
+		const struct thread *culprit = moment_thread(moment, field[FINDING_TID]);
+		tally_add(tally,
+		          (struct measure){ "finding", field[FINDING_RULE], 1,
+		                            .site = culprit ? thread_site(moment, culprit) : NULL,
+		                            .severity = field[FINDING_SEVERITY],
+		                            .note = field[FINDING_SUMMARY] });
+	}
+	return true;
+}
+
+static bool measure_descriptors(struct moment *moment, struct tally *tally)
+{
+	bool has_some = false;
+	EACH (process, moment->processes) {
+		if ((*process)->is_outside)
+			continue;
+		EACH (fd, (*process)->descriptors)
+			tally_add(tally,
+			          (struct measure){ "descriptors", (*fd)->field[FD_KIND], 1 });
+		has_some |= (*process)->descriptors.count > 0;
+	}
+	return has_some;
+}
+
+static bool measure_modules(struct moment *moment, struct tally *tally)
+{
+	bool has_some = false;
+	EACH (process, moment->processes) {
+		EACH (module, (*process)->modules) {
+			const char *const *field = (*module)->field;
+			const char *name = module_stem(moment->arena, field[MODULE_PATH]);
+			if (name)
+				tally_add(tally, (struct measure){ "module", name, 1,
+				                                   field[MODULE_BUILD_ID],
+				                                   .note = field[MODULE_PATH] });
+			has_some = true;
+		}
+	}
+	return has_some;
+}
+
+const struct aspect aspects[] = {
+	{ measure_findings, UNIT_COUNT, .is_latest = true },
+	{ measure_states, UNIT_THREADS },
+	{ measure_waiters, UNIT_THREADS },
+	{ measure_holders, UNIT_COUNT },
+	{ measure_descriptors, UNIT_COUNT },
+	{ measure_modules, UNIT_TEXT },
+};
+const size_t aspect_count = COUNT(aspects);
