@@ -1,0 +1,56 @@
+# Writes each literal display of an mdoc page to LINE.text in the directory "to", as a reader sees
+# it, and the "example:" comments before it to LINE.notes. Prints each LINE.
+
+BEGIN {
+	glyph["e"] = "\\"; glyph["&"] = ""; glyph["-"] = "-"; glyph[" "] = " "
+	glyph["(aq"] = "'"; glyph["(dq"] = "\""; glyph["(ga"] = "`"; glyph["(ha"] = "^"
+	glyph["(ti"] = "~"; glyph["(rs"] = "\\"; glyph["(ba"] = "|"
+}
+
+function fail(message) {
+	print FILENAME ":" FNR ": " message >"/dev/stderr"
+	status = 1
+}
+
+function unescape(text,    at, name, plain) {
+	while ((at = index(text, "\\"))) {
+		name = substr(text, at + 1, substr(text, at + 1, 1) == "(" ? 3 : 1)
+		if (!(name in glyph))
+			fail("a reader would not see \\" name "; write a backslash as \\e")
+		plain = plain substr(text, 1, at - 1) glyph[name]
+		text = substr(text, at + 1 + length(name))
+	}
+	return plain text
+}
+
+function begin_display() {
+	display = to "/" FNR ".text"
+	printf "%s", notes >(to "/" FNR ".notes")
+	close(to "/" FNR ".notes")
+	notes = ""
+	print FNR
+}
+
+function end_display() {
+	close(display)
+	display = ""
+}
+
+/^\.\\" example: / { notes = notes substr($0, 14) "\n"; next }
+/^\.\\"/ { next }
+/^\.Bd -(literal|unfilled)/ { begin_display(); next }
+/^\.Ed/ && display { end_display() }
+display && /^[.']/ { fail("roff takes this line for a request; begin it with \\&") }
+display { print unescape($0) >display; next }
+/^\.Dl / {
+	if (/ "/)
+		fail("Dl drops quotation marks; use Bd -literal")
+	begin_display()
+	print unescape(substr($0, 5)) >display
+	end_display()
+}
+END {
+	if (notes)
+		fail("no display follows the last example comment")
+	exit status
+}
