@@ -1,19 +1,29 @@
 // Cores to facts: threads, frames, system calls and the memory around lock words.
 
 #include "facts/expand.h"
-#include "live/capture.h"
+#include "live/sample.h"
 
 #include <unistd.h>
 
 static struct search search;
 static struct capture_options live = { .observe_ms = UINT64_MAX };
+static uint64_t count = UINT64_MAX, interval_ms = UINT64_MAX;
+static const char *duration;
 
 static const struct cli cli = {
 	"ap-stacks",
 	"[OPTION]... [CORE]...\n       ap-stacks [OPTION]... -p PID",
 	"Print the facts in core dumps, or in a live process, as a stream of records.\n"
 	"With no CORE, read a core or a stream from standard input.",
-	(const struct cli_option[]){ SEARCH_OPTIONS(search), CAPTURE_OPTIONS(live), { 0 } },
+	(const struct cli_option[]){
+		SEARCH_OPTIONS(search),
+		CAPTURE_OPTIONS(live),
+		{ "count", 'n', "COUNT", "take a series of so many samples; 0 for no end",
+	          .number = &count },
+		{ "interval", 'i', "MS", "one every so often (default 50)",
+	          .number = &interval_ms },
+		{ "duration", 0, "S", "or sample for so many seconds", .text = &duration },
+		{ 0 } },
 };
 
 static bool describe_live(struct writer *out)
@@ -26,6 +36,23 @@ static bool describe_live(struct writer *out)
 	return true;
 }
 
+static bool describe_series(struct writer *out)
+{
+	struct why why;
+	CLEANUP(sampler_free)
+	struct sampler sampler = { { .options = &live },
+		                   &search,
+		                   interval_ms == UINT64_MAX ? DEFAULT_INTERVAL_MS : interval_ms,
+		                   count == UINT64_MAX ? 0 : count,
+		                   duration ? cli_milliseconds("--duration", duration) : 0 };
+	if (!sampler_start(&sampler, &why))
+		cli_die("%s", why.text);
+	const struct capture *capture = &sampler.capture;
+	while (!ferror(stdout) && sampler_next(&sampler))
+		describe_snapshots(out, &search, capture->snapshots.at, capture->snapshots.count);
+	return capture->sample;
+}
+
 int main(int argc, char **argv)
 {
 	char **files = cli_start(&cli, argc, argv);
@@ -35,13 +62,20 @@ int main(int argc, char **argv)
 	if (!live.pids.count &&
 	    (live.with_children || live.never_stops || live.observe_ms != UINT64_MAX))
 		cli_misuse("--children, --observe and --no-stop go with -p");
+	bool is_series = count != UINT64_MAX || duration;
+	if (is_series && (!live.pids.count || live.observe_ms != UINT64_MAX))
+		cli_misuse("--count and --duration go with -p, and not with --observe");
+	if (!is_series && interval_ms != UINT64_MAX)
+		cli_misuse("--interval goes with --count or --duration");
 	if (!live.pids.count && !*files && isatty(STDIN_FILENO))
 		cli_misuse("name a core file, or a process with -p");
 	if (!search_start(&search, &why))
 		cli_die("%s", why.text);
 
 	CLEANUP(writer_free) struct writer out = { stdout };
-	bool succeeded = live.pids.count ? describe_live(&out)
-	                                 : expand_files(&(struct expander){ &out, &search }, files);
+	bool succeeded = is_series ? describe_series(&out)
+	                 : live.pids.count
+	                         ? describe_live(&out)
+	                         : expand_files(&(struct expander){ &out, &search }, files);
 	return cli_finish(succeeded ? 0 : EXIT_TROUBLE);
 }

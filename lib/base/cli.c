@@ -143,3 +143,13 @@ int cli_finish(int status)
 	complain("cannot write to standard output: %s", strerror(errno));
 	return EXIT_TROUBLE;
 }
+
+uint64_t cli_milliseconds(const char *option, const char *seconds)
+{
+	char *end;
+	double value = strtod(seconds, &end) * 1000;
+	if (!(value >= 1 && value < 1e15) || (*end && strcmp(end, "s") != 0))
+		cli_misuse("%s takes a number of seconds, such as 10 or 0.5, not '%s'", option,
+		           seconds);
+	return (uint64_t)(value + 0.5);
+}

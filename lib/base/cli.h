@@ -33,6 +33,9 @@ struct cli {
 // Parses the options and returns the operands, which end with NULL.
 char **cli_start(const struct cli *cli, int argc, char **argv);
 
+// Reads an option's value, which is a positive number of seconds such as 10 or 0.5.
+uint64_t cli_milliseconds(const char *option, const char *seconds);
+
 // Flushes standard output. Returns the status, or 2 if anything failed to be written.
 int cli_finish(int status);
 

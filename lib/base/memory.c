@@ -81,6 +81,21 @@ void arena_free(struct arena *arena)
 	*arena = (struct arena){ 0 };
 }
 
+// Several chunks give way to one that would have held them all.
+void arena_reset(struct arena *arena)
+{
+	if (arena->chunks && arena->chunks->next) {
+		size_t used = arena->total - arena->left;
+		arena_free(arena);
+		add_chunk(arena, used + used / 4);
+	} else if (arena->chunks) {
+		char *start = (char *)(arena->chunks + 1);
+		memset(start, 0, (size_t)(arena->next - start));
+		arena->left += (size_t)(arena->next - start);
+		arena->next = start;
+	}
+}
+
 char *arena_copy(struct arena *arena, const void *bytes, size_t size)
 {
 	char *copy = arena_alloc(arena, size + 1);

@@ -28,6 +28,7 @@ struct arena {
 
 void *arena_alloc(struct arena *arena, size_t size); // zeroed
 void arena_free(struct arena *arena);
+void arena_reset(struct arena *arena); // empties it, but keeps its pages for use again
 char *arena_copy(struct arena *arena, const void *bytes, size_t size); // adds a NUL
 char *arena_string(struct arena *arena, const char *string);           // NULL stays NULL
 PRINTF(2, 3) char *arena_format(struct arena *arena, const char *format, ...);

@@ -142,13 +142,18 @@ void describe_process_alone(struct writer *out, struct space *space)
 static void describe_process(struct writer *out, struct search *search, struct snapshot *snapshot,
                              struct map *written, struct arena *arena)
 {
-	struct process_facts process = facts_for(out, space_open(snapshot, search));
+	struct inspection inspection;
+	if (snapshot->inspection)
+		inspection = *snapshot->inspection;
+	else
+		inspection_open(&inspection, space_open(snapshot, search));
+	struct process_facts process = facts_for(out, inspection.space);
+	process.inspection = inspection;
 	for (struct record *fact = snapshot->facts; fact; fact = fact->next)
 		if (fact->type == RECORD_THREAD)
 			*map_slot_string(&snapshot->arena, &process.about_thread,
 			                 fact->field[THREAD_TID]) = fact;
 
-	inspection_open(&process.inspection, process.space);
 	inspection_survey(&process.inspection);
 	describe_identity(&process);
 	warn_about_core(&process);
@@ -157,6 +162,7 @@ static void describe_process(struct writer *out, struct search *search, struct s
 	describe_threads(&process);
 	describe_own_threads(&process);
 	describe_words(&process);
+	describe_instructions(&process);
 	describe_runtime_locks(&process);
 	warn_about_modules(&process);
 	pass_on_facts(&process, written, arena);
@@ -165,14 +171,14 @@ static void describe_process(struct writer *out, struct search *search, struct s
 void describe_snapshots(struct writer *out, struct search *search, struct snapshot **snapshots,
                         size_t count)
 {
-	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct arena *arena = &snapshots[0]->arena;
 	struct map written = { 0 };
 	for (size_t i = 0; i < count; i++)
-		map_add_string(&arena, &written, arena_format(&arena, "%d", snapshots[i]->pid));
+		map_add_string(arena, &written, arena_format(arena, "%d", snapshots[i]->pid));
 	describe_header_start(out, snapshots[0]);
 	write_end(out);
 	for (size_t i = 0; i < count; i++)
-		describe_process(out, search, snapshots[i], &written, &arena);
+		describe_process(out, search, snapshots[i], &written, arena);
 	write_start(out, RECORD_END);
 	write_end(out);
 	writer_flush(out);

@@ -26,6 +26,8 @@ struct process_facts {
 	struct map code_at;   // of struct code_facts, by pc
 	struct map described; // the symbols and mappings that are already out
 	LIST(uint64_t) places;
+	LIST(uint64_t) running; // in a sample, the pc of each thread that is in no system call
+	struct map disassembled;
 	struct inspection inspection;
 	struct strand strand; // the thread that is being written, as its runtime knows it
 };
@@ -67,6 +69,8 @@ void describe_refs(struct process_facts *process, const struct thread_facts *thr
 void describe_words(struct process_facts *process); // also the places
 void describe_place_later(struct process_facts *process,
                           uint64_t address); // for a symbol and a map record
+
+void describe_instructions(struct process_facts *process);
 
 bool died_of_signal(const struct snapshot *snapshot);
 void describe_signals(struct process_facts *process, const struct thread_facts *thread);

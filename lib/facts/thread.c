@@ -202,6 +202,8 @@ void describe_thread(struct process_facts *process, const struct task *task, str
 		write_record(process->out, own);
 	if (thread.in_call)
 		describe_call(process, &thread);
+	else if (process->snapshot->inspection && stack->frames.count)
+		*PUSH(&process->snapshot->arena, process->running) = stack->frames.at[0].pc;
 	describe_registers(process, &thread);
 	describe_signals(process, &thread);
 	describe_refs(process, &thread);

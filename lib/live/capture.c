@@ -109,7 +109,7 @@ static void recover_frame_pointers(struct target *target, struct search *search)
 	}
 }
 
-static void add_tasks(struct target *target)
+void add_tasks(struct target *target)
 {
 	const struct arch *arch = target->snapshot->arch;
 	int first = target->killed_tid ? target->killed_tid : target->pid;
@@ -128,7 +128,7 @@ static void add_tasks(struct target *target)
 	}
 }
 
-static bool has_died(struct target *target)
+bool has_died(struct target *target)
 {
 	uint8_t byte;
 	uint64_t header = snapshot_auxv(target->snapshot, AT_PHDR);

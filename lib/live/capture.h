@@ -32,6 +32,8 @@ struct capture {
 	const struct capture_options *options;
 	LIST(struct snapshot *) snapshots; // the result
 	uint64_t pause_us;
+	const char *series; // NULL unless it is a sample
+	uint64_t sample;    // from 1
 
 	// The rest is private to this folder.
 	LIST(struct target *) targets, outsiders;

@@ -44,11 +44,26 @@ static struct descriptor_fact *read_descriptor(struct target *target, int fd)
 	const char *link = fact ? NULL : proc_link(arena, target->proc, "fd/%d", fd);
 	if (!link)
 		return fact;
+	const struct descriptor_fact *earlier =
+		target->earlier ? map_get_number(&target->earlier->descriptor_by_fd, (uint64_t)fd)
+				: NULL;
+	*map_slot_number(arena, &target->descriptor_by_fd, (uint64_t)fd) = fact =
+		*PUSH(arena, target->descriptors) = NEW(arena, struct descriptor_fact);
+	if (earlier && same(earlier->link, link)) {
+		*fact = (struct descriptor_fact){ fd,
+			                          link,
+			                          arena_string(arena, earlier->kind),
+			                          arena_string(arena, earlier->target),
+			                          arena_string(arena, earlier->object),
+			                          earlier->inode,
+			                          .is_listening = earlier->is_listening,
+			                          .is_accepted = earlier->is_accepted };
+		return fact;
+	}
 	// Asking a network file system's server could hang us as it hangs the target.
 	struct statx status = { 0 };
 	statx(target->proc, arena_format(arena, "fd/%d", fd), AT_STATX_DONT_SYNC,
 	      STATX_TYPE | STATX_INO, &status);
-	fact = NEW(arena, struct descriptor_fact);
 	*fact = (struct descriptor_fact){ fd, link, kind_of(arena, link, status.stx_mode), link,
 		                          .inode = status.stx_ino };
 	if (same(fact->kind, "pipe"))
@@ -57,8 +72,7 @@ static struct descriptor_fact *read_descriptor(struct target *target, int fd)
 		fact->object = arena_format(
 			arena, "file:%" PRIu64 ":%" PRIu64,
 			(uint64_t)makedev(status.stx_dev_major, status.stx_dev_minor), fact->inode);
-	*map_slot_number(arena, &target->descriptor_by_fd, (uint64_t)fd) = fact;
-	return *PUSH(arena, target->descriptors) = fact;
+	return fact;
 }
 
 struct descriptor_fact *descriptor_in_use(struct live_thread *thread)

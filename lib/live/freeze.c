@@ -8,24 +8,14 @@
 
 #include "live/tracer.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 // In microseconds.
 enum {
-	PATIENCE =
-		2000, // with a thread that went into uninterruptible sleep as we asked it to stop
-	DEADLINE = 500000, // with one that gets no CPU to stop on
 	SETTLING = 200000, // for all the sleepers to lie down again
 	LOOK_INTERVAL = 300,
 	RETRYING_HELD = 600, // for threads that cannot be held to keep still, while others are held
 	RETRYING_FREE = 100000,
 };
-enum { EXTRA_LOOKS = 8, PAGES_PER_THREAD = 8, URGENT = -20 };
+enum { EXTRA_LOOKS = 8, PAGES_PER_THREAD = 8 };
 
 struct freezer {
 	struct capture *capture;
@@ -58,7 +48,7 @@ static void read_sleeper_registers(struct freezer *freezer, struct live_thread *
 	uint64_t start = now_us();
 	if (thread->is_active || !is_safe_to_stop(thread, &look) || !seize(thread))
 		return;
-	bool has_stopped = await_stop(thread, start + PATIENCE, start + DEADLINE);
+	bool has_stopped = await_stop(thread, start);
 	uint64_t stopped = now_us();
 	release(thread);
 	if (has_stopped)
@@ -192,7 +182,7 @@ static uint64_t hold_active(struct freezer *freezer)
 			continue;
 		struct look earlier = thread->look;
 		thread->look = thread->seen;
-		if (await_stop(thread, asked + PATIENCE, asked + DEADLINE)) {
+		if (await_stop(thread, asked)) {
 			thread->is_taken = true;
 			thread->is_watched = false;
 		} else {
@@ -231,12 +221,10 @@ static bool read_moment(struct freezer *freezer)
 	return is_still;
 }
 
-// With the target stopped, our own wait for a CPU would lengthen its pause. Only root may hurry.
 static bool take_active(struct freezer *freezer)
 {
 	struct capture *capture = freezer->capture;
-	int usual = getpriority(PRIO_PROCESS, (id_t)gettid());
-	setpriority(PRIO_PROCESS, (id_t)gettid(), URGENT);
+	hurry();
 	uint64_t start = hold_active(freezer),
 		 give_up = now_us() + (start ? RETRYING_HELD : RETRYING_FREE);
 	clock_gettime(CLOCK_REALTIME, &capture->time);
@@ -258,14 +246,13 @@ static bool take_active(struct freezer *freezer)
 				release(*thread);
 	if (start)
 		note_pause(freezer, start);
-	setpriority(PRIO_PROCESS, (id_t)gettid(), usual);
 	return succeeded;
 }
 
 // A lock may name a thread that started too late for our list, and would pass for an orphan. It is
 // one only if that thread is gone and the lock, read after that, still names it. Owners are in the
 // word of a robust mutex, after that of a plain one, and further on in a rwlock.
-static bool names_unlisted_owner(const struct live_thread *thread)
+bool names_unlisted_owner(const struct live_thread *thread)
 {
 	enum { TID_MASK = 0x3fffffff, LARGEST_TID = 1 << 22, MUTEX_OP = 0x80 };
 	static const uint64_t offsets[] = { 0, 8, 12, 16 };
@@ -299,7 +286,7 @@ static void check_afterwards(struct target *target)
 	}
 }
 
-static void *run_tracer(void *argument)
+static void take_all(void *argument)
 {
 	struct freezer *freezer = argument;
 	take_sleepers(freezer);
@@ -309,10 +296,8 @@ static void *run_tracer(void *argument)
 	freezer->succeeded = take_active(freezer);
 	EACH (thread, freezer->all) // one that stopped too late for its turn
 		release(*thread);
-	return NULL;
 }
 
-// Signals wait meanwhile: Ctrl-Z would leave the target stopped, and Ctrl-C a call unrepaired.
 bool freeze(struct capture *capture, struct why *why)
 {
 	struct freezer freezer = { capture, .why = why };
@@ -321,17 +306,8 @@ bool freeze(struct capture *capture, struct why *why)
 			if (!(*thread)->has_gone)
 				*PUSH(&capture->arena, freezer.all) = *thread;
 
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	pthread_t tracer;
-	int error = pthread_create(&tracer, NULL, run_tracer, &freezer);
-	if (!error)
-		pthread_join(tracer, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (error)
-		return fail(why, "cannot start a thread: %s", strerror(error));
-
+	if (!run_tracer(take_all, &freezer, why))
+		return false;
 	EACH (each, capture->targets) {
 		struct target *target = *each;
 		check_afterwards(target);

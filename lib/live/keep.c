@@ -110,14 +110,15 @@ static void keep_perf_map(struct target *target)
 
 void keep_files(struct target *target)
 {
-	struct map seen = { 0 };
 	size_t total = 0;
+	EACH (file, target->snapshot->files)
+		total += file->size;
 	EACH (mapping, target->snapshot->mappings) {
 		char magic[SELFMAG];
 		if (mapping->offset || !starts_with(mapping->path, "/") ||
 		    !read_copied(target, mapping->start, magic, sizeof magic) ||
 		    memcmp(magic, ELFMAG, SELFMAG) != 0 ||
-		    !map_add_string(target->arena, &seen, mapping->path))
+		    !map_add_string(target->arena, &target->considered, mapping->path))
 			continue;
 		if (total > MOST_KEPT) {
 			note_gap(target->capture, "limit",
@@ -133,5 +134,6 @@ void keep_files(struct target *target)
 		if (kept.bytes)
 			*PUSH(target->arena, target->snapshot->files) = kept;
 	}
-	keep_perf_map(target);
+	if (map_add_string(target->arena, &target->considered, "the perf map"))
+		keep_perf_map(target);
 }

@@ -26,6 +26,12 @@ static void write_header(struct writer *out, struct target *target)
 	write_tag_count(out, "pause_us", capture->pause_us);
 	if (capture->observe_us)
 		write_tag_count(out, "observe_us", capture->observe_us);
+	if (capture->series) {
+		write_tag(out, "series", capture->series);
+		write_tag_count(out, "sample", capture->sample);
+		write_end(out);
+		return;
+	}
 	write_tag(out, "memory", capture->options->is_full ? "full" : "slim");
 	write_tag(out, "capture",
 	          arena_format(target->arena, "%" PRIx64 "%08lx-%x", (uint64_t)capture->time.tv_sec,
@@ -46,6 +52,10 @@ static void write_process(struct writer *out, struct target *target, bool is_out
 	write_tag(out, "tracer", decimal(target, target->tracer));
 	write_flag(out, "churn", target->has_churn && !is_outside);
 	write_flag(out, "partial", target->is_partial);
+	if (target->descriptor_count)
+		write_tag_count(out, "fds", target->descriptor_count);
+	if (target->descriptor_limit)
+		write_tag_count(out, "fd_limit", target->descriptor_limit);
 	if (limit->percent) {
 		write_tag(out, "cgroup", limit->cgroup);
 		write_tag_count(out, "cpu_limit", limit->percent);
@@ -67,10 +77,25 @@ static void write_usage(struct writer *out, const struct usage *before, const st
 	write_tag_count(out, "runq",
 	                MIN((after->queue_ns - before->queue_ns) * 100 / window_ns, 100));
 	write_tag_count(out, "switches", after->switches - before->switches);
+	if (after->is_rough)
+		return;
 	write_tag_count(out, "preempted", after->preemptions - before->preemptions);
 	write_tag_count(out, "faults", after->faults - before->faults);
 	write_tag_count(out, "transfers",
 	                after->transfers - MIN(before->transfers, after->transfers));
+}
+
+static void write_totals(struct writer *out, const struct usage *total)
+{
+	if (!total->at_us)
+		return;
+	write_tag_count(out, "total_cpu_us", total->cpu_ns / 1000);
+	write_tag_count(out, "total_runq_us", total->queue_ns / 1000);
+	if (total->is_rough)
+		return;
+	write_tag_count(out, "total_switches", total->switches);
+	write_tag_count(out, "total_preempted", total->preemptions);
+	write_tag_count(out, "total_faults", total->faults);
 }
 
 // "[<0>] function+0x1a/0x40", innermost first.
@@ -99,6 +124,7 @@ static void write_thread(struct writer *out, const struct live_thread *thread, b
 	write_tag(out, "kstate", (char[]){ thread->look.state, '\0' });
 	write_tag(out, "wchan", is_same_wait ? thread->wchan : NULL);
 	write_usage(out, &thread->before, &thread->after);
+	write_totals(out, &thread->total);
 	write_tag(out, "child", is_same_wait ? decimal(target, thread->child) : NULL);
 	write_flag(out, "moved", thread->has_moved);
 	if (thread->task.unknown && !is_outside)
@@ -182,7 +208,8 @@ void write_facts(struct target *target)
 			write_thread(&out, *thread, false);
 	const char *pid = decimal(target, target->pid);
 	EACH (mapping, target->snapshot->mappings)
-		write_mapping(&out, pid, mapping);
+		if (!target->capture->series) // a sample is never read back from a core
+			write_mapping(&out, pid, mapping);
 	write_waits(&out, target);
 	EACH (gap, target->capture->gaps) {
 		if (target != target->capture->targets.at[0])

@@ -6,7 +6,7 @@
 
 enum { MOST_KERNEL_STACKS = 256, THROTTLED_PERIODS = 3 };
 
-static struct usage read_usage(struct live_thread *thread)
+struct usage read_usage(struct live_thread *thread)
 {
 	int tasks = thread->target->tasks;
 	look_at_state(tasks, thread->tid, &thread->look);
@@ -36,7 +36,7 @@ void read_wait(struct live_thread *thread)
 }
 
 // A futex's kernel stack is always the same, and there may be thousands. Only root may read any.
-static void read_kernel_stacks(struct target *target)
+void read_kernel_stacks(struct target *target)
 {
 	size_t count = 0;
 	EACH (each, target->threads) {

@@ -124,6 +124,18 @@ size_t copy_range(struct target *target, uint64_t start, uint64_t end, enum copy
 	return copied;
 }
 
+bool adopt_pages(struct target *target, const struct target *from, struct range range)
+{
+	for (uint64_t address = range.start / PAGE * PAGE; address < range.end; address += PAGE) {
+		const uint8_t *page = map_get_number(&from->page_at, address / PAGE);
+		if (!page)
+			return false;
+		keep_page(target, address,
+		          page == zero_page ? page : memcpy(room_for(target, 1), page, PAGE));
+	}
+	return true;
+}
+
 // Every process has the same vdso, so pages that the target has not touched can come from ours.
 void copy_vdso(struct target *target, const struct mapping *vdso)
 {

@@ -103,9 +103,9 @@ number_list proc_numbers(struct arena *arena, int directory, const char *name)
 }
 
 // "running", or "-1 SP PC", or "NUMBER" and six arguments before those.
-void look_at_call(int tasks, int tid, struct look *look)
+void parse_call(const char *text, struct look *look)
 {
-	char *at = proc_read(tasks, "%d/syscall", tid);
+	char *at = (char *)text;
 	look->call = (struct system_call){ -1 };
 	look->sp = look->pc = 0;
 	if (at && *at != 'r') {
@@ -116,6 +116,11 @@ void look_at_call(int tasks, int tid, struct look *look)
 		look->pc = strtoull(at, &at, 16);
 	}
 	look->is_blocked = look->pc;
+}
+
+void look_at_call(int tasks, int tid, struct look *look)
+{
+	parse_call(proc_read(tasks, "%d/syscall", tid), look);
 }
 
 const char *look_at_state(int tasks, int tid, struct look *look)

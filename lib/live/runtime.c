@@ -26,6 +26,14 @@ static size_t read_in_passing(void *context, uint64_t address, void *bytes, size
 	return peek(target, address, bytes, size) ? size : 0;
 }
 
+// A copy of a large file that the core carries has only some of its parts.
+static bool is_in_file(const struct space *space, uint64_t address)
+{
+	size_t left;
+	const struct module *module = space_module(space, address);
+	return module_has_code(module) && image_at(module->binary->image, address - module->bias, &left);
+}
+
 // The pages of a module that are as in its file need no copy.
 static size_t read_and_keep(void *context, uint64_t address, void *bytes, size_t size)
 {
@@ -35,7 +43,9 @@ static size_t read_and_keep(void *context, uint64_t address, void *bytes, size_t
 		done < size ? snapshot_mapping(target->snapshot, address + done) : NULL;
 	if (!mapping || target->runtime_bytes >= MOST_KEPT)
 		return done;
-	bool is_in_module = module_has_code(space_module(target->inspection.space, address + done));
+	bool is_in_module = is_in_file(target->inspection.space, address + done);
+	if (is_in_module && mapping->perms[2] == 'x' && mapping->perms[1] != 'w')
+		return done;
 	enum copying how = !mapping->device ? COPY_MISSING
 	                   : is_in_module   ? COPY_WRITTEN
 	                                    : COPY_ALWAYS;
@@ -47,9 +57,17 @@ void find_runtime(struct target *target, struct search *search)
 {
 	struct snapshot *snapshot = target->snapshot;
 	read_mappings(target);
+	copy_headers(target);
+	keep_files(target);
+	gather_segments(target);
 	snapshot->live = (struct code){ read_in_passing, target };
 	inspection_open(&target->inspection, space_open(snapshot, search));
 	snapshot->live = (struct code){ 0 };
+}
+
+void read_on_demand(struct target *target)
+{
+	target->snapshot->live = (struct code){ read_and_keep, target };
 }
 
 void glance_at_runtime(struct target *target)
@@ -61,7 +79,7 @@ void glance_at_runtime(struct target *target)
 	EACH (thread, target->threads)
 		if ((*thread)->is_held)
 			*PUSH(target->arena, held) = &(*thread)->task;
-	target->snapshot->live = (struct code){ read_and_keep, target };
+	read_on_demand(target);
 	inspection->runtime->glance(inspection, held.at, held.count);
 	target->snapshot->live = (struct code){ 0 };
 }
@@ -72,7 +90,7 @@ void keep_runtime(struct target *target)
 	struct inspection *inspection = &target->inspection;
 	if (!inspection->runtime)
 		return;
-	snapshot->live = (struct code){ read_and_keep, target };
+	read_on_demand(target);
 	if (inspection_open(inspection, inspection->space) && inspection_survey(inspection)) {
 		CLEANUP(stack_free) struct stack stack = { 0 };
 		struct strand strand = { 0 };

@@ -92,7 +92,8 @@ void copy_stack(struct live_thread *thread)
 	const struct arch *arch = arch_native();
 	struct target *target = thread->target;
 	uint64_t sp = thread->task.slot[arch->slot[arch->sp]], top = stack_top(thread, sp);
-	copy_range(target, sp - MIN(arch->red_zone, sp), top, COPY_AFRESH);
+	thread->stack = (struct range){ sp - MIN(arch->red_zone, sp), top };
+	copy_range(target, thread->stack.start, top, COPY_AFRESH);
 	sp = interrupted_sp(target, sp, top);
 	if (sp)
 		copy_range(target, sp - MIN(arch->red_zone, sp), stack_top(thread, sp),
@@ -166,6 +167,18 @@ static bool is_system_library(const char *path)
 	       starts_with(name, "libc-") || starts_with(name, "libpthread");
 }
 
+void copy_headers(struct target *target)
+{
+	struct snapshot *snapshot = target->snapshot;
+	EACH (mapping, snapshot->mappings) {
+		if (same(mapping->path, "[vdso]"))
+			copy_vdso(target, mapping);
+		if (mapping->device && !mapping->offset)
+			copy_header(target, mapping,
+			            snapshot->mappings.at + snapshot->mappings.count);
+	}
+}
+
 // A module's data is what it has written in its file's mappings, and the .bss after them.
 static void copy_modules(struct target *target)
 {
@@ -174,8 +187,6 @@ static void copy_modules(struct target *target)
 			     *module = NULL;
 	size_t copied = 0;
 	EACH (mapping, snapshot->mappings) {
-		if (same(mapping->path, "[vdso]"))
-			copy_vdso(target, mapping);
 		if (mapping->device && !mapping->offset && copy_header(target, mapping, end))
 			module = mapping;
 		bool is_own = module && same(mapping->path, module->path);
@@ -235,6 +246,7 @@ static void copy_link_map(struct target *target)
 
 void copy_surroundings(struct target *target)
 {
+	copy_headers(target);
 	copy_modules(target);
 	copy_link_map(target);
 	copy_pointed(target);

@@ -18,6 +18,19 @@ static int open_directory(struct target *target, const char *format, int id)
 	return open(arena_format(target->arena, format, id), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+void open_thread(struct target *target, struct live_thread *thread, int tid)
+{
+	*thread = (struct live_thread){ tid, .target = target,
+		                        .task = { tid, .unknown = UINT64_MAX } };
+	const char *status = look_at_state(target->tasks, tid, &thread->look);
+	thread->has_gone = !thread->look.state;
+	thread->inner_tid = proc_inner_id(status, "NSpid:");
+	target->tracer = MAX(target->tracer, (int)proc_number(status, "TracerPid:"));
+	char *name = proc_read(target->tasks, "%d/comm", tid);
+	thread->name =
+		name ? arena_copy(target->arena, name, MAX(proc_read_length(), 1) - 1) : NULL;
+}
+
 size_t list_new_threads(struct target *target, size_t most)
 {
 	size_t before = target->threads.count;
@@ -28,18 +41,9 @@ size_t list_new_threads(struct target *target, size_t most)
 			map_slot_number(target->arena, &target->thread_by_tid, (uint64_t)*tid);
 		if (*slot || (target->threads.count >= most && *tid != target->pid))
 			continue;
-		struct live_thread *thread = *slot = NEW(target->arena, struct live_thread);
-		*thread = (struct live_thread){ *tid, .target = target,
-			                        .task = { *tid, .unknown = UINT64_MAX } };
-		*PUSH(target->arena, target->threads) = thread;
-		const char *status = look_at_state(target->tasks, *tid, &thread->look);
-		thread->has_gone = !thread->look.state;
-		thread->inner_tid = proc_inner_id(status, "NSpid:");
-		target->tracer = MAX(target->tracer, (int)proc_number(status, "TracerPid:"));
-		char *name = proc_read(target->tasks, "%d/comm", *tid);
-		thread->name =
-			name ? arena_copy(target->arena, name, MAX(proc_read_length(), 1) - 1)
-			     : NULL;
+		*slot = *PUSH(target->arena, target->threads) =
+			NEW(target->arena, struct live_thread);
+		open_thread(target, *slot, *tid);
 	}
 	return target->threads.count - before;
 }

@@ -3,12 +3,14 @@
 
 #include "base/map.h"
 #include "live/capture.h"
+#include "live/pagemap.h"
 #include "live/proc.h"
 #include "runtime/runtime.h"
 
 // Counters that only rise.
 struct usage {
 	uint64_t at_us, cpu_ns, queue_ns, faults, switches, preemptions, transfers;
+	bool is_rough; // only the times are known, and switches include preemptions
 };
 
 struct live_thread {
@@ -17,6 +19,8 @@ struct live_thread {
 	const char *name, *wchan, *kernel_stack;
 	uint64_t wait_pc;           // where it was when those were read
 	struct usage before, after; // at the two ends of the observation
+	struct usage total;         // since its series began
+	struct range stack;         // what was copied of it
 	struct look look;           // what its registers and stack belong to
 	struct look seen;           // just before we asked it to stop
 	struct task task;
@@ -62,7 +66,7 @@ struct target {
 	int proc, tasks; // directories; proc is a live thread's if the main one has exited
 	int memory, pagemap, reader_tid;
 	struct timespec start;
-	bool is_open, is_named, never_stops, has_churn, is_partial, has_died;
+	bool is_open, is_named, never_stops, has_churn, is_partial, has_died, is_stopped;
 
 	LIST(struct live_thread *) threads;
 	struct map thread_by_tid;
@@ -70,6 +74,8 @@ struct target {
 	struct cpu_limit limit;
 	LIST(struct descriptor_fact *) descriptors;
 	struct map descriptor_by_fd;
+	size_t descriptor_count, descriptor_limit; // in a sample
+	const struct target *earlier;              // a sample whose descriptors may be taken over
 	size_t sockets_seen; // how many of the descriptors describe_sockets has been through
 	LIST(struct owner_fact) owners;
 
@@ -79,6 +85,7 @@ struct target {
 	size_t spare_pages;
 	LIST(struct segment) runs; // what a full capture has copied
 	struct full_plan *plan;
+	struct map considered; // the paths that keep_files has been through
 	struct inspection inspection;
 	size_t runtime_bytes; // copied for it
 };
@@ -86,11 +93,14 @@ struct target {
 PRINTF(3, 4) void note_gap(struct capture *capture, const char *code, const char *format, ...);
 
 bool is_in_snapshot(const struct live_thread *thread);
+bool has_died(struct target *target);
+void add_tasks(struct target *target);
 
 // target.c
 // A target that is not is_open has an explanation, and holds only what anyone may read.
 struct target *target_open(struct capture *capture, int pid, size_t most_threads, struct why *why);
 void target_close(struct target *target);
+void open_thread(struct target *target, struct live_thread *thread, int tid);
 size_t list_new_threads(struct target *target, size_t most); // returns how many were new
 void read_mappings(struct target *target);
 bool is_shared_mapping(const struct mapping *mapping);
@@ -103,7 +113,9 @@ number_list children_of(struct capture *capture, int pid);
 
 // observe.c
 void observe(struct capture *capture);
+struct usage read_usage(struct live_thread *thread);
 void read_wait(struct live_thread *thread);
+void read_kernel_stacks(struct target *target);
 
 // cgroup.c
 void read_cpu_limit(struct target *target);
@@ -120,6 +132,7 @@ void follow_waits(struct capture *capture);
 
 // freeze.c
 bool freeze(struct capture *capture, struct why *why);
+bool names_unlisted_owner(const struct live_thread *thread);
 
 // pages.c
 enum copying {
@@ -135,6 +148,7 @@ bool read_copied(const struct target *target, uint64_t address, void *bytes, siz
 bool is_copyable(const struct mapping *mapping);
 void copy_vdso(struct target *target, const struct mapping *vdso);
 void reserve_pages(struct target *target, size_t count);
+bool adopt_pages(struct target *target, const struct target *from, struct range range);
 void gather_segments(struct target *target);
 
 // slim.c
@@ -142,6 +156,7 @@ void find_thread_pointer(struct live_thread *thread);
 void copy_stack(struct live_thread *thread);
 uint64_t awaited_word(const struct live_thread *thread, bool only_locks); // or 0
 void copy_word(struct target *target, uint64_t word);
+void copy_headers(struct target *target);
 void copy_surroundings(struct target *target);
 
 // full.c
@@ -152,6 +167,7 @@ void release_full(struct target *target);
 
 // runtime.c: before, during and after the pause
 void find_runtime(struct target *target, struct search *search);
+void read_on_demand(struct target *target); // from now on, its snapshot fetches what it lacks
 void glance_at_runtime(struct target *target);
 void keep_runtime(struct target *target);
 

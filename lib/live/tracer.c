@@ -2,14 +2,22 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-enum { POLL_NS = 1000000 };
+enum { POLL_NS = 1000000, URGENT = -20 };
+
+enum {
+	PATIENCE_US = 2000,   // with a thread that went into uninterruptible sleep as we asked
+	DEADLINE_US = 500000, // with one that gets no CPU to stop on
+};
 
 // After a stop these go on waiting, and keep their deadline.
 static const char *const unaffected_calls[] = {
@@ -140,16 +148,16 @@ static bool has_reported(struct live_thread *thread)
 	return true;
 }
 
-bool await_stop(struct live_thread *thread, uint64_t patience, uint64_t deadline)
+bool await_stop(struct live_thread *thread, uint64_t asked_us)
 {
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
 	while (!has_reported(thread)) {
 		struct look look = { 'R' };
-		if (now_us() > patience)
+		if (now_us() > asked_us + PATIENCE_US)
 			look_at_state(thread->target->tasks, thread->tid, &look);
-		if (now_us() > deadline || look.state == 'D' || !look.state)
+		if (now_us() > asked_us + DEADLINE_US || look.state == 'D' || !look.state)
 			return false;
 		sigtimedwait(&child, NULL, &(struct timespec){ 0, POLL_NS });
 	}
@@ -185,4 +193,36 @@ void take_registers_from_look(struct live_thread *thread)
 		task->slot[arch->slot[arch->argument[i]]] = look->call.argument[i];
 		task->unknown &= ~BIT(arch->argument[i]);
 	}
+}
+
+struct errand {
+	void (*function)(void *context);
+	void *context;
+};
+
+static void *run_errand(void *argument)
+{
+	const struct errand *errand = argument;
+	errand->function(errand->context);
+	return NULL;
+}
+
+// Signals wait meanwhile: Ctrl-Z would leave the target stopped, and Ctrl-C a call unrepaired.
+bool run_tracer(void (*function)(void *context), void *context, struct why *why)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	pthread_t tracer;
+	struct errand errand = { function, context };
+	int error = pthread_create(&tracer, NULL, run_errand, &errand);
+	if (!error)
+		pthread_join(tracer, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return !error || fail(why, "cannot start a thread: %s", strerror(error));
+}
+
+void hurry(void)
+{
+	setpriority(PRIO_PROCESS, (id_t)gettid(), URGENT);
 }

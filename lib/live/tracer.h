@@ -13,6 +13,13 @@ bool is_repeatable_call(long number);
 // PTRACE_GETREGSET or PTRACE_SETREGSET. Fails unless the set has exactly this size.
 bool transfer_registers(int request, int tid, int kind, void *bytes, size_t size);
 
+// Runs the function on a thread of its own, and waits for that to end.
+bool run_tracer(void (*function)(void *context), void *context, struct why *why);
+
+// With the target stopped, our own wait for a CPU would lengthen its pause. Only root may hurry,
+// and it lasts until the tracer ends.
+void hurry(void);
+
 // Whether a thread that /proc shows like this would go on, after a stop, as if there had been none.
 bool is_safe_to_stop(struct live_thread *thread, const struct look *look);
 
@@ -22,9 +29,9 @@ bool may_be_cut_short(const struct look *look);
 // Asks the thread to stop. Fails if it has gone, or has another tracer.
 bool seize(struct live_thread *thread);
 
-// Waits until it has stopped, and reads its registers. Gives up at the deadline, or soon after
-// the patience has run out if the thread is in uninterruptible sleep. SIGCHLD must be blocked.
-bool await_stop(struct live_thread *thread, uint64_t patience, uint64_t deadline);
+// Waits until it has stopped, and reads its registers. Gives up half a second after it was asked,
+// or at once if it has gone into uninterruptible sleep.
+bool await_stop(struct live_thread *thread, uint64_t asked_us);
 
 void release(struct live_thread *thread);
 

@@ -1,5 +1,6 @@
 #include "record/writer.h"
 
+#include "base/map.h"
 #include <assert.h>
 #include <string.h>
 
@@ -238,6 +239,16 @@ void write_tags_of(struct writer *out, const struct record *record, const char *
 		write_some_tags_of(out, record, 0, record->fields, except);
 }
 
+// Every sample of a series has the same warnings.
+static bool is_news(const char *message)
+{
+	enum { MOST_REMEMBERED = 1 << 20 };
+	static struct arena arena;
+	static struct map told;
+	return arena.total > MOST_REMEMBERED ? !map_get_string(&told, message)
+	                                     : map_add_string(&arena, &told, message);
+}
+
 void write_warning_start(struct writer *out, const char *code, const char *format, ...)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
@@ -245,7 +256,8 @@ void write_warning_start(struct writer *out, const char *code, const char *forma
 	va_start(arguments, format);
 	const char *message = arena_vformat(&arena, format, arguments);
 	va_end(arguments);
-	complain("warning: %s", message);
+	if (is_news(message))
+		complain("warning: %s", message);
 	WRITE_TEXTS(out, RECORD_WARNING, tool_name, code, message);
 }
 

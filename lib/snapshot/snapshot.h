@@ -67,6 +67,7 @@ struct snapshot {
 	LIST(struct kept_file) files;
 	struct record *facts; // what /proc said, as records; NULL in a core that is not ours
 
+	struct inspection *inspection; // in a sample: already open, with the space of its series
 	struct code live; // if set, memory is read through this, and not from the segments
 	int fd;           // negative if there is no file
 	uint64_t file_size, expected_size;

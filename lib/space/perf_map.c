@@ -42,7 +42,7 @@ static int by_start_then_order(const void *a, const void *b)
 
 static void read_map(struct space *space)
 {
-	struct arena *arena = &space->snapshot->arena;
+	struct arena *arena = space->arena;
 	CLEANUP(lines_close) struct lines lines;
 	open_map(space, &lines);
 	struct why why;

@@ -17,7 +17,8 @@ static int by_start(const void *a, const void *b)
 struct space *space_open(struct snapshot *snapshot, struct search *search)
 {
 	struct space *space = NEW(&snapshot->arena, struct space);
-	*space = (struct space){ snapshot, search, { read_code, space } };
+	*space =
+		(struct space){ snapshot, search, { read_code, space }, .arena = &snapshot->arena };
 	if (snapshot->mappings.count)
 		discover_by_mappings(space);
 	else

@@ -39,7 +39,8 @@ struct space {
 
 	LIST(struct jit_function) jit;
 	bool has_read_jit;
-	struct map shapes, prologues; // the unwinder's caches
+	struct arena *arena; // outlives the samples of a series, which take turns as the snapshot
+	struct map shapes, prologues, predecessors; // what has been learnt from the code
 };
 
 // All of a space lives in its snapshot's arena.

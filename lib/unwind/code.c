@@ -13,7 +13,7 @@ struct shapes {
 static const struct shapes *shapes_at(const struct cursor *cursor)
 {
 	struct space *space = cursor->space;
-	struct arena *arena = &space->snapshot->arena;
+	struct arena *arena = space->arena;
 	uint64_t key[] = { cursor_pc(cursor), cursor->is_exact };
 	void **slot = map_slot(arena, &space->shapes, key, sizeof key);
 	if (!*slot) {
@@ -33,9 +33,9 @@ const struct prologue *prologue_between(struct space *space, uint64_t entry, uin
 	if (!entry || !arch->read_prologue)
 		return NULL;
 	uint64_t key[] = { entry, pc };
-	void **slot = map_slot(&space->snapshot->arena, &space->prologues, key, sizeof key);
+	void **slot = map_slot(space->arena, &space->prologues, key, sizeof key);
 	if (!*slot) {
-		struct prologue *prologue = *slot = NEW(&space->snapshot->arena, struct prologue);
+		struct prologue *prologue = *slot = NEW(space->arena, struct prologue);
 		if (!arch->read_prologue(&space->code, entry, pc, prologue))
 			prologue->shape.base = NO_REGISTER;
 	}

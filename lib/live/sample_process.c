@@ -1,0 +1,209 @@
+// What a sample takes over from the one before it, and when it reads those things again.
+
+#include "live/sampled.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+enum { MAPS_LIFE_US = 1000000, MOST_DESCRIPTORS = 4096 };
+
+// Work that can be slow is put off so that it takes a hundredth of our time at most.
+enum { THRIFT = 100 };
+
+static uint64_t hash_modules(const struct snapshot *snapshot)
+{
+	uint64_t hash = 0;
+	EACH (mapping, snapshot->mappings)
+		if (mapping->device && mapping->perms[2] == 'x' && !is_shared_mapping(mapping))
+			hash = hash * 31 + (mapping->start ^ mapping->inode);
+	return hash;
+}
+
+static bool open_base(struct sampled *process, struct sampler *sampler, int pid, struct why *why)
+{
+	struct capture owner = { .options = sampler->capture.options };
+	struct target *base = *PUSH(&owner.arena, owner.targets) =
+		target_open(&owner, pid, SIZE_MAX, why);
+	if (!base->is_open) {
+		capture_free(&owner);
+		return false;
+	}
+	capture_free(&process->owner);
+	process->owner = owner;
+	process->base = base;
+	base->capture = &sampler->capture;
+	base->never_stops = owner.options->never_stops || base->tracer;
+	find_runtime(base, sampler->search);
+	read_cpu_limit(base);
+	process->limit = base->limit;
+	process->modules_hash = hash_modules(base->snapshot);
+	process->maps_read_us = 0;
+	return true;
+}
+
+void refresh_mappings(struct sampled *process)
+{
+	struct target reader = *process->now;
+	struct arena fresh = { 0 };
+	struct snapshot maps = { 0 };
+	if (process->maps_read_us > process->begun_us)
+		return;
+	reader.arena = &fresh;
+	reader.snapshot = &maps;
+	read_mappings(&reader);
+	process->maps_read_us = now_us();
+	process->now->snapshot->mappings = maps.mappings;
+	arena_free(&process->maps_arena);
+	process->maps_arena = fresh;
+}
+
+static void swap_targets(struct sampled *process)
+{
+	size_t slot = process->now == &process->targets[0];
+	struct target *base = process->base, *now = &process->targets[slot];
+	struct snapshot *snapshot = &process->snapshots[slot];
+	struct arena arena = snapshot->arena;
+	arena_reset(&arena);
+	*snapshot = *base->snapshot;
+	snapshot->arena = arena;
+	snapshot->segments = (typeof(snapshot->segments)){ 0 };
+	if (process->now)
+		snapshot->mappings = process->now->snapshot->mappings;
+	snapshot->inspection = &now->inspection;
+	process->then = process->now;
+	process->now = now;
+	*now = (struct target){ base->capture,
+		                snapshot,
+		                &snapshot->arena,
+		                base->pid,
+		                base->tracer,
+		                .proc = base->proc,
+		                .tasks = base->tasks,
+		                .memory = base->memory,
+		                .pagemap = base->pagemap,
+		                .reader_tid = base->reader_tid,
+		                .start = base->start,
+		                .is_open = true,
+		                .never_stops = base->never_stops,
+		                .inspection = base->inspection };
+	now->inspection.arena = now->arena;
+	now->inspection.space->snapshot = snapshot;
+}
+
+static void take_over_threads(struct sampled *process)
+{
+	struct target *target = process->now, *then = process->then;
+	number_list tids = proc_numbers(target->arena, target->tasks, ".");
+	EACH (tid, tids) {
+		struct sampled_thread *thread = NEW(target->arena, struct sampled_thread);
+		struct live_thread *known =
+			then ? map_get_number(&then->thread_by_tid, (uint64_t)*tid) : NULL;
+		if (known && !known->has_gone) {
+			*thread = *sampled_of(known);
+			known->target = NULL;
+			thread->live.target = target;
+			thread->live.name = arena_string(target->arena, known->name);
+		} else {
+			open_thread(target, &thread->live, *tid);
+			start_counting(thread, then);
+			target->has_churn = then;
+		}
+		thread->previous = thread->latest;
+		thread->was_stopped = thread->is_stopped;
+		thread->live.wchan = NULL;
+		*map_slot_number(target->arena, &target->thread_by_tid, (uint64_t)*tid) =
+			*PUSH(target->arena, target->threads) = &thread->live;
+	}
+	for (size_t i = 0; then && i < then->threads.count; i++)
+		if (then->threads.at[i]->target)
+			close_thread_files(sampled_of(then->threads.at[i]));
+}
+
+void sampled_begin(struct sampled *process, struct sampler *sampler)
+{
+	struct why why;
+	if (process->now && hash_modules(process->now->snapshot) != process->modules_hash &&
+	    !has_died(process->now))
+		open_base(process, sampler, process->base->pid, &why);
+	swap_targets(process);
+	process->begun_us = now_us();
+	if (process->begun_us - process->maps_read_us > MAPS_LIFE_US)
+		refresh_mappings(process);
+	take_over_threads(process);
+}
+
+bool sampled_open(struct sampled *process, struct sampler *sampler, int pid, struct why *why)
+{
+	if (!open_base(process, sampler, pid, why))
+		return false;
+	sampled_begin(process, sampler);
+	return true;
+}
+
+// From Linux 6.2 on, the size of the directory is the number of descriptors.
+static void count_descriptors(struct sampled *process)
+{
+	struct target *target = process->now;
+	struct stat status = { 0 };
+	uint64_t start = now_us();
+	target->descriptor_count = process->then->descriptor_count;
+	if (fstatat(target->proc, "fd", &status, 0) == 0 && status.st_size) {
+		target->descriptor_count = (size_t)status.st_size;
+	} else if (start >= process->count_due_us) {
+		target->descriptor_count = proc_numbers(target->arena, target->proc, "fd").count;
+		process->count_due_us = start + (now_us() - start) * THRIFT;
+	}
+}
+
+static void read_descriptors_in_use(struct sampled *process, bool is_last)
+{
+	struct target *target = process->now;
+	uint64_t start = now_us();
+	target->earlier = is_last ? NULL : process->then;
+	EACH (thread, target->threads)
+		descriptor_in_use(*thread);
+	if (is_last) {
+		read_descriptors(target, MOST_DESCRIPTORS);
+	} else if (start >= process->sockets_due_us) {
+		describe_sockets(target);
+		process->sockets_due_us = start + (now_us() - start) * THRIFT;
+	}
+}
+
+static void count_throttling(struct sampled *process)
+{
+	struct cpu_limit *window = &process->now->limit;
+	*window = process->limit; // since the series began: a sample may fall within one period
+	read_throttling(window, true);
+}
+
+void sampled_finish(struct sampled *process, bool is_last)
+{
+	struct target *target = process->now;
+	EACH (thread, target->threads)
+		count_window(sampled_of(*thread), is_last);
+	if (is_last) {
+		EACH (thread, target->threads)
+			read_wait(*thread);
+		read_kernel_stacks(target);
+		target->descriptor_limit =
+			proc_number(proc_read(target->proc, "limits"), "Max open files");
+	}
+	count_throttling(process);
+	count_descriptors(process);
+	read_descriptors_in_use(process, is_last);
+	gather_segments(target);
+	add_tasks(target);
+	read_on_demand(target);
+}
+
+void sampled_close(struct sampled *process)
+{
+	for (size_t i = 0; process->now && i < process->now->threads.count; i++)
+		close_thread_files(sampled_of(process->now->threads.at[i]));
+	for (size_t i = 0; i < COUNT(process->snapshots); i++)
+		arena_free(&process->snapshots[i].arena);
+	arena_free(&process->maps_arena);
+	capture_free(&process->owner);
+	*process = (struct sampled){ 0 };
+}
