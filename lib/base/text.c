@@ -30,6 +30,12 @@ void text_add_utf8(struct text *text, uint32_t code)
 		text_add_char(text, (char)(0x80 | (code >> 6 * more & 0x3f)));
 }
 
+void text_add_word(struct text *text, const char *word)
+{
+	word = or_else(word, "");
+	text_add(text, word, strlen(word) + 1);
+}
+
 void text_clear(struct text *text)
 {
 	text->length = 0;

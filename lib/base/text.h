@@ -39,6 +39,9 @@ static inline void text_add_char(struct text *text, char c)
 	*text_extend(text, 1) = c;
 }
 
+// For a key of several words: adds the word, which may be NULL, and a NUL.
+void text_add_word(struct text *text, const char *word);
+
 PRINTF(2, 3) void text_format(struct text *text, const char *format, ...);
 void text_add_utf8(struct text *text, uint32_t code);
 void text_clear(struct text *text);

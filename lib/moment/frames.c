@@ -105,25 +105,19 @@ bool frames_in_same_function(const struct frame *a, const struct frame *b)
 	        same(record_tag(a->record, "entry"), record_tag(b->record, "entry")));
 }
 
-static void add_word(struct text *key, const char *word)
-{
-	word = or_else(word, "");
-	text_add(key, word, strlen(word) + 1);
-}
-
 static void add_frame(struct text *key, const struct frame *frame)
 {
-	add_word(key, or_else(frame_function(frame), frame->record->field[FRAME_MODULE]));
-	add_word(key, position_of(frame->record));
+	text_add_word(key, or_else(frame_function(frame), frame->record->field[FRAME_MODULE]));
+	text_add_word(key, position_of(frame->record));
 }
 
 void by_stack(struct moment *moment, const struct thread *thread, struct text *key)
 {
 	(void)moment;
-	add_word(key, thread->state);
-	add_word(key, thread->reason);
-	add_word(key, thread_tag(thread, "stop"));
-	add_word(key, thread->frames.count ? NULL : thread->process->pid);
+	text_add_word(key, thread->state);
+	text_add_word(key, thread->reason);
+	text_add_word(key, thread_tag(thread, "stop"));
+	text_add_word(key, thread->frames.count ? NULL : thread->process->pid);
 	EACH (frame, thread->frames)
 		add_frame(key, frame);
 }
