@@ -94,7 +94,7 @@ struct stack *stacks_note(struct comparison *comparison, struct side *side, stru
                           const struct thread *thread);
 void stacks_compare(struct comparison *comparison);
 
-void stills_note(struct arena *arena, struct side *side, const struct moment *moment,
+void stills_note(struct arena *arena, struct side *side, struct moment *moment,
                  const struct thread *thread, struct stack *stack);
 void stills_write(const struct comparison *comparison, struct writer *out);
 

@@ -23,48 +23,59 @@ static bool add_position(struct text *position, const struct thread *thread)
 	       !record_tag_number(thread->record, "switches", 0);
 }
 
-static const char *key_of(struct arena *arena, const struct thread *thread)
-{
-	return arena_format(arena, "%s %s", thread->process->pid, thread->tid);
-}
-
-void stills_note(struct arena *arena, struct side *side, const struct moment *moment,
-                 const struct thread *thread, struct stack *stack)
-{
-	const char *key = key_of(moment->arena, thread);
-	struct still *still = map_get_string(&side->still_by_key, key);
-	bool is_in_running = side->samples == 1 || (still && still->samples + 1 == side->samples);
-	CLEANUP(text_free) struct text position = { 0 };
-	if (side->is_profile || !is_in_running || !add_position(&position, thread))
-		return;
-	if (!still) {
-		still = *PUSH(arena, side->stills) = NEW(arena, struct still);
-		*still = (struct still){
-			arena_string(arena, key),
-			arena_string(arena, thread->tid),
-			arena_string(arena, thread->name),
-			arena_string(arena, record_tag(moment->batch->snapshot, "host")),
-			arena_string(arena, record_tag(thread->process->record, "start")),
-			arena_string(arena, position.bytes),
-			stack,
-		};
-		*map_slot_string(arena, &side->still_by_key, key) = still;
-	}
-	still->samples += same(still->position, position.bytes);
-}
-
 // A core from the kernel has neither a host nor a start time.
 static bool agree(const char *a, const char *b)
 {
 	return !a || !b || same(a, b);
 }
 
+static bool is_same_place(const struct still *a, const struct still *b)
+{
+	return same(a->position, b->position) && agree(a->host, b->host) &&
+	       agree(a->start, b->start);
+}
+
+static struct still *keep(struct arena *arena, struct side *side, const struct still *seen)
+{
+	struct still *still = *PUSH(arena, side->stills) = NEW(arena, struct still);
+	*still = (struct still){
+		arena_string(arena, seen->key),
+		arena_string(arena, seen->tid),
+		arena_string(arena, seen->name),
+		arena_string(arena, seen->host),
+		arena_string(arena, seen->start),
+		arena_string(arena, seen->position),
+		seen->stack,
+	};
+	return *map_slot_string(arena, &side->still_by_key, seen->key) = still;
+}
+
+void stills_note(struct arena *arena, struct side *side, struct moment *moment,
+                 const struct thread *thread, struct stack *stack)
+{
+	const char *key = say(moment, "%s %s", thread->process->pid, thread->tid);
+	struct still *still = map_get_string(&side->still_by_key, key);
+	bool has_stayed = side->samples == 1 || (still && still->samples + 1 == side->samples);
+	CLEANUP(text_free) struct text position = { 0 };
+	if (side->is_profile || !has_stayed || !add_position(&position, thread))
+		return;
+	struct still seen = { key,
+		              thread->tid,
+		              thread->name,
+		              record_tag(moment->batch->snapshot, "host"),
+		              record_tag(thread->process->record, "start"),
+		              position.bytes,
+		              stack };
+	if (!still)
+		still = keep(arena, side, &seen);
+	still->samples += is_same_place(still, &seen);
+}
+
 static bool is_unmoved(const struct side sides[SIDES], const struct still *after)
 {
 	const struct still *before = map_get_string(&sides[GOOD].still_by_key, after->key);
 	return before && before->samples == sides[GOOD].samples &&
-	       after->samples == sides[BAD].samples && same(before->position, after->position) &&
-	       agree(before->host, after->host) && agree(before->start, after->start);
+	       after->samples == sides[BAD].samples && is_same_place(before, after);
 }
 
 void stills_write(const struct comparison *comparison, struct writer *out)

@@ -30,10 +30,21 @@ static const char *amount_words(struct moment *moment, double value, const char 
 	           value < 0.001 && value > 0 ? 0.001 : round(value * 1000) / 1000, suffix);
 }
 
+// A user's change may have no unit.
+static bool is_text(const struct record *change)
+{
+	bool is = same(record_tag(change, "unit"), "text");
+	for (size_t column = CHANGE_BEFORE; column <= CHANGE_AFTER; column++) {
+		const char *value = or_else(change->field[column], "");
+		is |= value[strspn(value, "0123456789.")] != '\0';
+	}
+	return is;
+}
+
 static const char *side_words(struct moment *moment, const struct record *change, size_t column)
 {
 	const char *value = change->field[column], *unit = record_tag(change, "unit");
-	if (!value || same(unit, "text") || value[strspn(value, "0123456789.")])
+	if (!value || is_text(change))
 		return say(moment, "%.*s", BUILD_ID_DIGITS, or_else(value, "-"));
 	return amount_words(moment, amount(value), unit);
 }
@@ -42,8 +53,8 @@ static const char *difference_words(struct moment *moment, const struct record *
 {
 	const char *unit = record_tag(change, "unit");
 	double by = amount(change->field[CHANGE_AFTER]) - amount(change->field[CHANGE_BEFORE]);
-	if (same(unit, "text"))
-		return record_tag(change, "how");
+	if (is_text(change))
+		return or_else(record_tag(change, "how"), "changed");
 	return say(moment, "%c%s", by < 0 ? '-' : '+', amount_words(moment, fabs(by), unit));
 }
 
