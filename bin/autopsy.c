@@ -1,6 +1,12 @@
 // The front end, which only composes the other tools.
 
+#include "base/spawn.h"
+#include "base/text.h"
 #include "front/compose.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static struct request request;
 static bool only_explains;
@@ -8,8 +14,13 @@ static bool only_explains;
 static const struct cli cli = {
 	"autopsy",
 	"[VERB] [OPTION]... PID | CORE | BACKTRACE",
-	"Say why a process is stuck, slow or dead. The verbs are analyze (the default), report\n"
-	"(as Markdown), threads, locks and capture.",
+	"Say why a process is stuck, slow or dead. The verbs are:\n"
+	"  analyze  the cause, the culprit and the fix (the default)\n"
+	"  report   the same, as Markdown or as the name of --output suggests\n"
+	"  threads  every thread            locks    every lock that is waited for\n"
+	"  profile  sample it over time     heap     where its memory went\n"
+	"  diff     compare GOOD with BAD   capture  write a small core\n"
+	"  watch, run and doctor take the options of ap-watch, ap-run and ap-doctor.",
 	(const struct cli_option[]){
 		{ "core", 'c', "FILE", "a core, a saved stream or a backtrace in text",
 	          .words = &request.files },
@@ -17,7 +28,8 @@ static const struct cli cli = {
 		{ "exe", 'e', "FILE", "the program, if it has moved", .text = &request.executable },
 		{ "output", 'o', "FILE", "write the report, or the core, here",
 	          .text = &request.output },
-		{ "format", 'f', "FORMAT", "text or markdown", .text = &request.format },
+		{ "format", 'f', "FORMAT", "as in ap-render: text, markdown, html, json, flame...",
+	          .text = &request.format },
 		{ "all", 'a', NULL, "leave out no stack, frame or finding",
 	          .flag = &request.shows_all },
 		{ "summary", 0, NULL, "with threads: one line for each place",
@@ -28,6 +40,12 @@ static const struct cli cli = {
 	          .flag = &request.wants_values },
 		{ "fail-on", 0, "SEVERITY", "exit with 1 on a finding this bad",
 	          .text = &request.fail_on },
+		{ "duration", 0, "S", "sample for so many seconds (profile: 10)",
+	          .text = &request.duration },
+		{ "count", 'n', "COUNT", "or take so many samples", .text = &request.count },
+		{ "interval", 'i', "MS", "one every so often", .text = &request.interval },
+		{ "exit-code", 0, NULL, "with diff: exit with 1 if they differ",
+	          .flag = &request.wants_exit_code },
 		{ "explain", 0, NULL, "print the pipeline instead of running it",
 	          .flag = &only_explains },
 		{ "rules", 0, "FILE", "as in ap-classify", .words = &request.rules },
@@ -45,15 +63,37 @@ static const struct cli cli = {
 		{ 0 } },
 };
 
+static bool is_report_input(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && !(status.st_mode & S_IXUSR);
+}
+
+// Our process becomes the tool's, so that signals and the exit status are its own.
+static int become(const char *tool, char **arguments, struct pipeline *pipeline)
+{
+	command *stage = add_stage(pipeline, tool);
+	for (; *arguments; arguments++)
+		add_word(pipeline, stage, *arguments);
+	if (only_explains) {
+		pipeline_explain(pipeline);
+		return cli_finish(0);
+	}
+	add_word(pipeline, stage, NULL);
+	execvp(tool_path(&pipeline->arena, tool), (char *const *)stage->at);
+	cli_die("cannot run %s: %s", tool, strerror(errno));
+}
+
 int main(int argc, char **argv)
 {
-	char **operands = cli_start(&cli, argc, argv);
-	if (is_verb(*operands))
-		request.verb = *operands++;
-	for (; *operands; operands++)
-		add_operand(&request, *operands);
-
 	static struct pipeline pipeline;
+	char **verb = argv + 1 + (argc > 2 && same(argv[1], "--explain"));
+	if (argc > 1 && tool_for_verb(*verb) && (verb[1] || !is_report_input(*verb))) {
+		only_explains = verb != argv + 1 || same(verb[1], "--explain");
+		return become(tool_for_verb(*verb), verb + 1 + same(verb[1], "--explain"),
+		              &pipeline);
+	}
+	add_operands(&request, cli_start(&cli, argc, argv));
 	compose(&request, &pipeline);
 	if (!only_explains)
 		return pipeline_run(&pipeline);

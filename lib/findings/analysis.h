@@ -19,6 +19,11 @@ struct finding {
 	size_t order;
 	const char *impact;
 	LIST(const char *) evidence, advice;
+	const struct thread *example; // the first whose calls are in the evidence
+
+	// In a series.
+	const char *function;   // the culprit's, when it was found
+	uint64_t samples, toll; // in which it was found; and the sum of held over those
 };
 
 // A thread's place in the forest of waits, where each thread's parent holds what it waits for.
@@ -44,8 +49,8 @@ typedef void finder(struct analysis *analysis);
 finder find_deadlocks, find_orphaned_locks, find_crashes, excuse_followers, find_pipe_stalls,
 	find_file_locks, find_uninterruptible, find_slow_holders, find_allocator_contention,
 	find_spin_waits, find_contention, find_blocked_event_loops, find_pile_ups, find_throttling,
-	find_hot_loops, find_blocking_io, find_stopped, find_gil_contention, find_heap_faults,
-	judge_health;
+	find_hot_loops, find_blocking_io, find_stopped, find_gil_contention, weigh_series,
+	find_growth, find_heap_faults, judge_health;
 
 void link_threads(struct analysis *analysis);
 struct link *link_of(const struct analysis *analysis, const struct thread *thread);
@@ -90,6 +95,14 @@ void add_suspects(struct analysis *analysis, struct finding *finding, const stru
 
 // Advice from the tip rules that match the thread's stack. Returns whether there was any.
 bool add_tips(struct analysis *analysis, struct finding *finding, const struct thread *thread);
+
+// The lock that a finding is about, if threads wait for it; or NULL.
+const struct lock *lock_at_issue(const struct analysis *analysis, const struct finding *finding);
+
+// In a series: a sentence on whether it is stuck or slow, or NULL; and its lock's share of the
+// time.
+const char *progress_words(struct analysis *analysis, const struct finding *finding);
+void add_lock_share(struct analysis *analysis, struct finding *finding);
 
 bool hold_is_proven(const struct thread *waiter);
 uint64_t thread_measure(const struct thread *thread, const char *key, uint64_t fallback);

@@ -28,9 +28,7 @@ static bool computes(struct moment *moment, const struct thread *thread)
 
 static void by_function(struct moment *moment, const struct thread *thread, struct text *key)
 {
-	const struct frame *site = thread_site(moment, thread);
-	const char *entry = site ? record_tag(site->record, "entry") : NULL;
-	text_add_string(key, frame_function(site) || !entry ? frame_name(moment, site) : entry);
+	text_add_string(key, function_name(moment, thread_site(moment, thread)));
 }
 
 static struct finding *report_busy(struct analysis *analysis, const char *rule, enum tier tier,

@@ -80,6 +80,7 @@ void add_call_path(struct analysis *analysis, struct finding *finding, const str
 {
 	struct moment *moment = analysis->moment;
 	const struct frame *frame = own_frame_from(moment, thread, 0);
+	finding->example = finding->example ? finding->example : thread;
 	if (!frame)
 		return;
 	const char *path = frame > thread->frames.at ? frame_name(moment, frame - 1) : NULL;

@@ -24,6 +24,8 @@ static finder *const finders[] = {
 	find_hot_loops,
 	find_blocking_io,
 	find_stopped,
+	weigh_series,
+	find_growth,
 	find_heap_faults,
 	judge_health,
 };
@@ -77,6 +79,8 @@ static int by_rank(const void *a, const void *b)
 	if (!order)
 		order = ORDER(x->tier, y->tier);
 	if (!order)
+		order = ORDER(y->toll, x->toll);
+	if (!order)
 		order = ORDER(y->held, x->held);
 	return order ? order : ORDER(x->order, y->order);
 }
@@ -103,7 +107,11 @@ static void write_finding(struct analysis *analysis, const struct finding *findi
 	if (finding->held)
 		write_tag_count(out, "held", finding->held);
 	write_tag(out, "object", finding->object);
-	if (finding->culprit && finding->culprit->frames.count)
+	if (finding->samples)
+		write_tag_count(out, "samples", finding->samples);
+	if (finding->function)
+		write_tag(out, "function", finding->function);
+	else if (finding->culprit && finding->culprit->frames.count)
 		write_tag(out, "function",
 		          frame_name(analysis->moment,
 		                     thread_site(analysis->moment, finding->culprit)));

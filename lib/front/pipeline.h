@@ -3,15 +3,21 @@
 
 #include "base/cli.h"
 
+#include <sys/types.h>
+
 typedef LIST(const char *) command;
 
 struct pipeline {
 	struct arena arena;
 	LIST(command *) stages;
-	const char *output; // NULL for standard output
+	LIST(struct pipeline *) feeds; // whose outputs are the first stage's last operands
+	const char *output;            // NULL for standard output
+	bool survives_interrupt; // Ctrl-C is only for its source, which then ends in good order
+	LIST(pid_t) children;
 };
 
 command *add_stage(struct pipeline *pipeline, const char *tool);
+struct pipeline *add_feed(struct pipeline *pipeline);
 void add_word(struct pipeline *pipeline, command *stage, const char *word);
 
 // These add nothing for an option that is not set.

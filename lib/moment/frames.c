@@ -66,6 +66,15 @@ const char *frame_name(struct moment *moment, const struct frame *frame)
 	return pc;
 }
 
+const char *function_name(struct moment *moment, const struct frame *frame)
+{
+	const char *entry =
+		frame && !frame_function(frame) ? record_tag(frame->record, "entry") : NULL;
+	return entry ? arena_format(moment->arena, "%s+%s",
+	                            or_else(frame->record->field[FRAME_MODULE], ""), entry)
+	             : frame_name(moment, frame);
+}
+
 const char *frame_place(struct moment *moment, const struct frame *frame)
 {
 	const char *name = frame_name(moment, frame);

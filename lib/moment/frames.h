@@ -17,6 +17,9 @@ struct frame *thread_site(struct moment *moment, const struct thread *thread);
 const char *frame_name(struct moment *moment, const struct frame *frame);
 const char *frame_place(struct moment *moment, const struct frame *frame);
 
+// Likewise, but a nameless frame is named by where its function begins.
+const char *function_name(struct moment *moment, const struct frame *frame);
+
 // Whether two frames are at one place in the code, or merely in one function.
 bool frames_at_same_place(const struct frame *a, const struct frame *b);
 bool frames_in_same_function(const struct frame *a, const struct frame *b);

@@ -117,6 +117,10 @@ static void take_about_process(struct moment *moment, const struct record *recor
 	} else if (record->type == RECORD_MEMORY) {
 		size_t size = strlen(or_else(record->field[MEMORY_HEX], "")) / 2;
 		*PUSH(arena, process->memory) = (struct placed){ start, start + size, record };
+	} else if (record->type == RECORD_INSTRUCTION) {
+		*PUSH(arena, process->instructions) =
+			(struct placed){ start, start + record_tag_number(record, "size", 1),
+			                 record };
 	} else if (record->type == RECORD_SYMBOL) {
 		*PUSH(arena, process->symbols) =
 			(struct placed){ start, start + record_number(record, SYMBOL_SIZE),
@@ -164,6 +168,7 @@ static void take(struct builder *builder, const struct record *record)
 	case RECORD_FD:
 	case RECORD_MEMORY:
 	case RECORD_SYMBOL:
+	case RECORD_INSTRUCTION:
 	case RECORD_MAP:
 		take_about_process(moment, record);
 		break;
@@ -221,6 +226,7 @@ struct moment *moment_build(struct batch *batch, const struct rules *rules)
 		SORT((*process)->memory, by_first_member);
 		SORT((*process)->symbols, by_first_member);
 		SORT((*process)->maps, by_first_member);
+		SORT((*process)->instructions, by_first_member);
 		SORT((*process)->by_pointer, by_first_member);
 	}
 	return moment;

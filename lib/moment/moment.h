@@ -29,7 +29,7 @@ struct process {
 	bool is_outside;             // seen only through /proc, at the end of some wait
 	thread_list threads;
 	record_list modules, descriptors;
-	placed_list memory, symbols, maps;
+	placed_list memory, symbols, maps, instructions;
 	struct map fds;
 	struct map by_inner_tid; // as the process knows them, inside its PID namespace
 	LIST(struct pointed_thread) by_pointer;

@@ -165,7 +165,8 @@ static bool fill(struct reader *in, struct batch *batch)
 
 bool reader_next(struct reader *in, struct batch *batch)
 {
-	batch_free(batch);
+	arena_reset(&batch->arena);
+	*batch = (struct batch){ .arena = batch->arena };
 	while (!batch->first) {
 		if (!in->lines.name && !open_next_file(in))
 			return false;
