@@ -28,7 +28,7 @@ static bool computes(struct moment *moment, const struct thread *thread)
 
 static void by_function(struct moment *moment, const struct thread *thread, struct text *key)
 {
-	text_add_string(key, function_name(moment, thread_site(moment, thread)));
+	text_add_string(key, routine_name(moment, thread_site(moment, thread)));
 }
 
 static struct finding *report_busy(struct analysis *analysis, const char *rule, enum tier tier,
@@ -104,11 +104,10 @@ void find_hot_loops(struct analysis *analysis)
 				      : "is computing, perhaps in a hot loop,",
 			site_words(moment, first));
 		add_advice(analysis, finding,
-		           "Check that the loop in %s can end; if it is only slow, profile it with "
-		           "perf record%s%s.",
-		           frame_name(moment, thread_site(moment, first)),
-		           number_or(first->tid, 0) ? " -t " : "",
-		           number_or(first->tid, 0) ? first->tid : "");
+		           "Check that the loop in %s can end; if it is only slow, %s.",
+		           routine_name(moment, thread_site(moment, first)),
+		           moment->series ? "begin with its hottest lines"
+		                          : "see where its time goes with autopsy profile");
 		if (!was_watched)
 			add_advice(analysis, finding,
 			           "This is one moment only. Run autopsy on the live process to "

@@ -1,6 +1,7 @@
 // healthy and inconclusive: what to say when no rule found trouble.
 
 #include "findings/analysis.h"
+#include "series/series.h"
 
 enum { LARGEST_NOTICE = 128 }; // a read of no more than this fetches a wake-up, not data
 
@@ -165,6 +166,9 @@ static void report_health(struct analysis *analysis)
 		             capitalized(moment, thread_words(moment, others.at[i])),
 		             activity_words(moment, others.at[i]),
 		             site_words(moment, others.at[i]));
+	if (moment->series && moment->series->samples > 1)
+		add_evidence(analysis, finding, "No trouble lasted or kept recurring in %s.",
+		             series_words(moment));
 	EACH (lock, moment->locks) {
 		const struct thread *other = lock_sole_holder(*lock);
 		if (other && other->process->is_outside && finding->evidence.count < 8)

@@ -118,7 +118,7 @@ static void note_finding(struct analysis *analysis, struct finding *finding, str
 	const struct thread *witness = witness_of(analysis, finding);
 	size_t standing = samples_standing(series, finding, witness);
 	if (finding->culprit && finding->culprit->frames.count)
-		finding->function = function_name(moment, thread_site(moment, finding->culprit));
+		finding->function = routine_name(moment, thread_site(moment, finding->culprit));
 	struct share *telling =
 		share_add(series->arena, &cause->tellings,
 	                  say(moment, "%s %s", finding->rule, or_else(finding->function, "")), 1);

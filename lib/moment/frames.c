@@ -66,7 +66,7 @@ const char *frame_name(struct moment *moment, const struct frame *frame)
 	return pc;
 }
 
-const char *function_name(struct moment *moment, const struct frame *frame)
+const char *routine_name(struct moment *moment, const struct frame *frame)
 {
 	const char *entry =
 		frame && !frame_function(frame) ? record_tag(frame->record, "entry") : NULL;

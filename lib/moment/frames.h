@@ -18,7 +18,7 @@ const char *frame_name(struct moment *moment, const struct frame *frame);
 const char *frame_place(struct moment *moment, const struct frame *frame);
 
 // Likewise, but a nameless frame is named by where its function begins.
-const char *function_name(struct moment *moment, const struct frame *frame);
+const char *routine_name(struct moment *moment, const struct frame *frame);
 
 // Whether two frames are at one place in the code, or merely in one function.
 bool frames_at_same_place(const struct frame *a, const struct frame *b);

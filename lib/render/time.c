@@ -119,16 +119,18 @@ static void show_scheduling(struct report *report, const struct series *series)
 {
 	struct moment *moment = report->moment;
 	LIST(struct busy_thread) threads = { 0 };
+	size_t asleep = 0;
 	EACH (thread, moment->threads) {
 		const struct trail *trail = trail_of(series, *thread);
-		if (thread_tag(*thread, "total_cpu_us"))
+		asleep += same(thread_tag(*thread, "total_cpu_us"), "0");
+		if (trail->cpu_us)
 			*PUSH(moment->arena, threads) =
 				(struct busy_thread){ trail->cpu_us + trail->runq_us, *thread };
 	}
 	SORT(threads, busiest_first);
 	size_t shown = shown_of(report, threads.count, MOST_ROWS);
 	struct table table = { .numeric = 31 };
-	ADD_ROW(report, &table, "CPU ms", "Queued ms", "Blocked", "Preempted", "Faults", "Thread");
+	ADD_ROW(report, &table, "CPU ms", "Queued ms", "Switches", "Preempted", "Faults", "Thread");
 	for (size_t i = 0; i < shown; i++) {
 		const struct thread *thread = threads.at[i].thread;
 		const struct trail *trail = trail_of(series, thread);
@@ -139,6 +141,11 @@ static void show_scheduling(struct report *report, const struct series *series)
 		        say(moment, "%s %s", thread->tid, or_else(thread->name, "")));
 	}
 	show_table(report, "Scheduling", &table, threads.count - shown);
+	if (asleep && !shown)
+		show_heading(report, "Scheduling");
+	if (asleep)
+		show_line(report, TONE_PLAIN, "%zu %s never ran.", asleep,
+		          plural(asleep, "thread", "threads"));
 }
 
 static int by_address(const void *a, const void *b)

@@ -62,7 +62,7 @@ const char *series_words(struct moment *moment)
 	                                   plural(series->samples, "sample", "samples"));
 	double seconds = series_seconds(series);
 	return seconds > 0 ? arena_format(moment->arena, "%s over %.*f s", samples,
-	                                  seconds < 1 ? 2 : 1, seconds)
+	                                  seconds < 0.95 ? 2 : 1, seconds)
 	                   : samples;
 }
 

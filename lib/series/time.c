@@ -106,7 +106,7 @@ static void note_running(struct series *series, struct moment *moment, const str
 {
 	const struct frame *frame = hot_frame(thread), *top = thread->frames.at;
 	struct share *share = frame ? share_add(series->arena, &series->functions,
-	                                        function_name(moment, frame), thread->weight)
+	                                        routine_name(moment, frame), thread->weight)
 	                            : NULL;
 	if (!share)
 		return;

@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2154
+# What sampling costs us, and what it costs a busy server beside strace and eu-stack.
+
+# usage_of FORMAT COMMAND...: what time(1) says of it.
+usage_of() {
+	/usr/bin/time -f "$1" -o usage "${@:2}" >/dev/null 2>&1
+	tail -1 usage
+}
+
+cpu_ms() {
+	local TIMEFORMAT='%3U %3S'
+	{ time "$@" >/dev/null 2>&1; } 2>&1 | awk '{ print ($1 + $2) * 1000 }'
+}
+
+# The difference of two series leaves out the loading of symbols, which is done once.
+cpu_per_sample() {
+	echo "($(cpu_ms "$@" -n 110) - $(cpu_ms "$@" -n 10)) / 100"
+}
+
+# Requests a second while the command runs.
+throughput_under() {
+	local before start=$EPOCHREALTIME
+	before=$(od -An -tu8 answers)
+	"$@" >/dev/null 2>&1 || true
+	awk "BEGIN { print ($(od -An -tu8 answers) - $before) / ($EPOCHREALTIME - $start) }"
+}
+
+loop_eu_stack() {
+	local end=$((${EPOCHREALTIME/./} + 1000000))
+	while ((${EPOCHREALTIME/./} < end)); do
+		sleep 0.05 &
+		eu-stack -p "$pid" || true
+		wait $!
+	done
+}
+
+# loss WHAT COMMAND...: each window is compared with the control windows on either side of it.
+loss() {
+	local run before after with
+	after=$(throughput_under sleep 1)
+	for ((run = 0; run < 5; run++)); do
+		before=$after with=$(throughput_under "${@:2}") after=$(throughput_under sleep 1)
+		awk "BEGIN { print 100 - 200 * $with / ($before + $after) }"
+	done >losses
+	row "$1" "$(median <losses)" %
+}
+
+bench_sample() {
+	cc -O2 -g -pthread -o server "$here/server.c"
+	launch ./server answers
+	echo 'Sampling a server of 100 busy threads, 4 of them runnable, at 20 Hz'
+	target 'our CPU for each sample, ms' "$(cpu_per_sample ap-stacks -p "$pid")" '<=' 2
+	row 'with the whole pipeline' "$(awk "BEGIN { printf \"%.2f\", $(cpu_per_sample autopsy profile -p "$pid") }")" ms
+	target 'memory for 2,000 samples over 100' "$(usage_of %M autopsy profile -p "$pid" -i 2 -n 2000) / $(usage_of %M autopsy profile -p "$pid" -i 2 -n 100)" '<=' 1.1
+	echo "The server's loss of throughput"
+	loss 'with nothing, as a control' sleep 1
+	loss 'ap-stacks -n 20 -i 50' ap-stacks -p "$pid" -n 20 -i 50
+	loss 'strace -c -f' timeout -s INT 1 strace -c -f -p "$pid"
+	loss 'eu-stack in a loop, at up to 20 Hz' loop_eu_stack
+	finish
+}
