@@ -3,10 +3,44 @@
 
 #include "unwind/step.h"
 
-// These two give up a goroutine for good, and begin afresh on the thread's own stack.
-static bool starts_scheduler(const struct go_function *function)
+enum role { ORDINARY, STARTS_SCHEDULER, IS_INJECTED, RETURNS_FROM_SIGNAL, FAKES_FRAME };
+
+static const struct {
+	const char *function;
+	enum role role;
+} roles[] = {
+	// These two give up a goroutine, and begin afresh on the thread's own stack.
+	{ "runtime.mcall", STARTS_SCHEDULER },
+	{ "runtime.morestack", STARTS_SCHEDULER },
+	{ "runtime.sigpanic", IS_INJECTED },
+	{ "runtime.sigpanic0", IS_INJECTED },
+	{ "runtime.asyncPreempt", IS_INJECTED },
+	// It switches stacks, but leaves a frame that leads to the Go code that called C.
+	{ "runtime.cgocallback", FAKES_FRAME },
+};
+
+struct go_step {
+	struct go_function function;
+	enum role role;
+};
+
+static const struct go_step *step_at(const struct cursor *cursor, const struct module *module)
 {
-	return same(function->name, "runtime.mcall") || same(function->name, "runtime.morestack");
+	struct binary *binary = module->binary;
+	uint64_t address = cursor_pc(cursor) - !cursor->is_exact - module->bias;
+	void **slot =
+		map_slot_number(binary->arena, &binary->go.steps, 2 * address + cursor->is_exact);
+	if (*slot)
+		return *slot;
+	struct go_step *step = *slot = NEW(binary->arena, struct go_step);
+	if (!go_function_at(&binary->go, address, &step->function))
+		step->function.frame_size = -1;
+	for (size_t i = 0; i < COUNT(roles); i++)
+		if (same(step->function.name, roles[i].function))
+			step->role = roles[i].role;
+	if (is_trampoline(cursor->space, cursor_pc(cursor)))
+		step->role = RETURNS_FROM_SIGNAL;
+	return step;
 }
 
 // Only the frame pointer leads back to the other stack, if the function has a frame of its own.
@@ -24,24 +58,23 @@ static enum step step_to_other_stack(struct cursor *cursor, const struct go_func
 	return STEP_DONE;
 }
 
-// A signal handler makes it look as if the interrupted instruction had called one of these. To
-// keep a link register, it first pushes that.
-static void undo_injected_call(struct cursor *cursor, const struct go_function *function)
+// A signal handler makes it look as if the interrupted instruction had made the call. To keep a
+// link register, it first pushes that.
+static void undo_injected_call(struct cursor *cursor)
 {
 	const struct arch *arch = cursor->arch;
 	uint64_t link;
-	cursor->is_exact = same(function->name, "runtime.sigpanic") ||
-	                   same(function->name, "runtime.sigpanic0") ||
-	                   same(function->name, "runtime.asyncPreempt");
-	if (cursor->is_exact && arch->link != NO_REGISTER &&
+	cursor->is_exact = true;
+	if (arch->link != NO_REGISTER &&
 	    snapshot_word(cursor->space->snapshot, cursor_sp(cursor), &link)) {
 		cursor_set(cursor, arch->link, link);
 		cursor_set(cursor, arch->sp, cursor_sp(cursor) + 16);
 	}
 }
 
-static enum step step_by_size(struct cursor *cursor, const struct go_function *function)
+static enum step step_by_size(struct cursor *cursor, const struct go_step *step)
 {
+	const struct go_function *function = &step->function;
 	const struct arch *arch = cursor->arch;
 	struct snapshot *snapshot = cursor->space->snapshot;
 	bool has_link = arch->link != NO_REGISTER;
@@ -57,25 +90,26 @@ static enum step step_by_size(struct cursor *cursor, const struct go_function *f
 	if (function->frame_size && snapshot_word(snapshot, slot - 8, &fp))
 		cursor_set(cursor, arch->fp, fp);
 	cursor_return(cursor, pc, has_link ? top : top + 8, VIA_CFI);
-	undo_injected_call(cursor, function);
+	if (step->role == IS_INJECTED)
+		undo_injected_call(cursor);
 	return STEP_DONE;
 }
 
 enum step step_by_go_table(struct cursor *cursor)
 {
-	uint64_t address = cursor_pc(cursor) - !cursor->is_exact;
-	const struct module *module = space_module(cursor->space, address);
-	struct go_function function;
+	const struct module *module =
+		space_module(cursor->space, cursor_pc(cursor) - !cursor->is_exact);
 	if (!module || !module->binary || !module->binary->go.bytes)
 		return STEP_NO_RULE;
-	if (is_trampoline(cursor->space, cursor_pc(cursor)))
+	const struct go_step *step = step_at(cursor, module);
+	const struct go_function *function = &step->function;
+	if (step->role == RETURNS_FROM_SIGNAL)
 		return step_over_signal(cursor);
-	if (!go_function_at(&module->binary->go, address - module->bias, &function) ||
-	    function.frame_size < 0)
+	if (function->frame_size < 0)
 		return STEP_NO_RULE;
-	if (starts_scheduler(&function))
+	if (step->role == STARTS_SCHEDULER)
 		return STEP_OUTERMOST;
-	return function.switches_stacks && !function.is_outermost
-	               ? step_to_other_stack(cursor, &function)
-	               : step_by_size(cursor, &function);
+	return function->switches_stacks && !function->is_outermost && step->role != FAKES_FRAME
+	               ? step_to_other_stack(cursor, function)
+	               : step_by_size(cursor, step);
 }
