@@ -1,0 +1,110 @@
+// What the files that read Go's runtime share.
+#pragma once
+
+#include "runtime/runtime.h"
+
+// Where a release keeps the fields that have moved, in runtime.g unless the name says otherwise.
+struct go_offsets {
+	unsigned since; // the minor version
+	uint16_t syscall_sp, status, creator, waiting;
+	uint16_t defer_link, sudog_channel, m_current;
+};
+
+// The fields of runtime.g that have not moved, and those that keep their distance from its status.
+enum { G_LOW = 0, G_HIGH = 8, G_DEFER = 40, G_M = 48, G_SP = 56, G_PC = 64, G_SELF = 72 };
+enum { STATUS_TO_ID = 8, STATUS_TO_REASON = 32, G_SIZE = 336 };
+
+enum { MOST_REASONS = 128 };
+
+struct go_layout {
+	const struct go_offsets *offsets;
+	struct binary *binary;
+	uint64_t bias;
+	uint64_t all_goroutines; // the address of runtime.allgs
+	const char *reasons[MOST_REASONS];
+};
+
+enum go_status { G_NEW, G_RUNNABLE, G_RUNNING, G_SYSCALL, G_WAITING, G_DEAD = 6 };
+enum { G_COPYING = 8, G_PREEMPTED, G_LEAKED, G_SPARE };
+
+// A runtime.g, as read.
+struct g {
+	uint64_t low, high; // of its stack
+	uint64_t sp, pc;    // where it stopped, or entered a system call
+	uint64_t id, m, defers, creator, waiting;
+	uint32_t status;
+	uint8_t reason;
+};
+
+// A call that waits for a lock.
+struct locking {
+	const char *function, *doing;
+	uint8_t semaphore; // where in the lock the word is that it sleeps on
+	uint8_t word;      // and the word that it changes
+	bool is_rwlock;
+};
+
+// A stack that many goroutines may have. Go's frames have fixed sizes, so they differ only in base.
+struct trace {
+	struct stack stack;
+	size_t users;
+	const struct locking *locking; // NULL unless it is in such a call
+	uint64_t semaphore_at;         // where that call has the address, from the base
+	bool is_parked;                // as opposed to preempted
+	bool is_inert;                 // it is known to release no lock
+};
+
+struct goroutine {
+	uint64_t id, creator, defers;
+	struct trace *trace;
+	uint64_t base;           // what the trace's stack pointers count from
+	const struct task *task; // the thread that stands for it, or NULL
+	const char *doing;
+	uint64_t awaits;
+	struct go_lock *lock; // that it waits for, or NULL
+	bool has_moved;
+};
+
+struct go_survey {
+	struct inspection *inspection;
+	const struct go_layout *layout;
+	LIST(struct goroutine) goroutines;
+	size_t next, frames;
+	struct map traces, by_tid;
+	LIST(struct go_lock *) locks;
+	struct map lock_by_word;
+	char id[24];
+};
+
+bool go_open(struct inspection *inspection);
+
+// Returns false unless there is a runtime.g at the address.
+bool go_read_g(struct space *space, const struct go_layout *layout, uint64_t address, struct g *g);
+void go_glance(struct inspection *inspection, const struct task *const *held, size_t count);
+bool go_survey(struct inspection *inspection);
+
+// The kernel's threads, by where their stacks end.
+struct carrier {
+	uint64_t outermost_sp;
+	const struct task *task;
+	struct trace *trace;
+};
+
+struct tracer {
+	struct go_survey *survey;
+	LIST(struct carrier) carriers;
+	struct stack scratch;
+	struct text key;
+};
+
+void tracer_start(struct tracer *tracer, struct go_survey *survey);
+void tracer_free(struct tracer *tracer);
+void trace_goroutine(struct tracer *tracer, const struct g *g, struct goroutine *goroutine);
+
+// The Go functions at a frame; NULL if its code is not in the Go module.
+const struct site *go_site(const struct go_survey *survey, const struct stack_frame *frame);
+const char *go_frame_function(const struct go_survey *survey, const struct stack_frame *frame);
+
+void find_locking(const struct go_survey *survey, struct trace *trace);
+void note_lock_wait(struct go_survey *survey, struct goroutine *goroutine);
+void infer_go_holders(struct go_survey *survey);
