@@ -1,4 +1,4 @@
-// Records to a report for people.
+// Records to a report, a picture or data for other tools.
 
 #include "render/render.h"
 
@@ -14,7 +14,10 @@ static const struct cli cli = {
 	"[OPTION]... [FILE]...",
 	"Print a stream as a report: the verdict first, then the locks, stacks and evidence.",
 	(const struct cli_option[]){
-		{ "format", 'f', "FORMAT", "text (the default) or markdown", .text = &format },
+		{ "format", 'f', "FORMAT",
+	          "text (the default), markdown, html, json, folded, flame, dot, buckets or "
+	          "heap-map",
+	          .text = &format },
 		{ "view", 0, "VIEW", "report (the default), threads, summary, locks or contention",
 	          .text = &view },
 		{ "all", 'a', NULL, "leave out no stack, frame or finding", .flag = &shows_all },
@@ -36,10 +39,10 @@ static bool wants_colour(void)
 int main(int argc, char **argv)
 {
 	char **files = cli_start(&cli, argc, argv);
-	struct rendering rendering = { format_named(format), view_named(view), wants_colour(),
+	struct rendering rendering = { output_named(format), view_named(view), wants_colour(),
 		                       shows_all };
 	struct why why;
-	if (!rendering.format)
+	if (!rendering.output)
 		cli_misuse("there is no format '%s'", format);
 	if (!rendering.view)
 		cli_misuse("there is no view '%s'", view);

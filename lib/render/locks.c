@@ -6,8 +6,7 @@ enum { MOST_LOCKS = 4, MOST_WAITER_STACKS = 2, MOST_MEMBERS = 6, MOST_RANKED = 2
 
 typedef LIST(struct lock *) lock_list;
 
-// A wait for a thread or a child to end, or for input, is no contention.
-static bool is_contended(const struct lock *lock)
+bool is_contended(const struct lock *lock)
 {
 	return !same(lock->kind, "join") && !same(lock->kind, "process") &&
 	       !(same(lock->kind, "pipe") && same(lock->waiters.at[0]->mode, "read"));
@@ -100,8 +99,7 @@ static void show_some_locks(struct report *report, bool only_contended)
 		          left.count - shown);
 	if (!locks.count && moment_has_stage(report->moment, "ap-locks") &&
 	    !(only_contended && report->ranked.count))
-		show_line(report, TONE_PLAIN,
-		          "No thread waits for a lock that the stream identifies.");
+		show_line(report, TONE_PLAIN, NO_WAITS_WORDS);
 }
 
 void show_locks(struct report *report)
@@ -143,16 +141,11 @@ void show_lock_ranking(struct report *report)
 
 static void show_member(struct report *report, struct thread *member)
 {
-	const char *what = member->awaits ? lock_words(report->moment, member->awaits)
-	                                  : member->deadlock->field[DEADLOCK_OBJECT];
-	const struct hold *hold =
-		member->awaits && member->awaits->holds.count ? member->awaits->holds.at : NULL;
 	report->is_shown[member->index] = true;
 	page_close(report->page);
-	show_line(report, TONE_PLAIN, "%s waits for %s, %s thread %s:",
-	          capitalized(report->moment, thread_words(report->moment, member)), what,
-	          hold && same(hold->certainty, "inferred") ? "probably held by" : "held by",
-	          member->deadlock->field[DEADLOCK_HOLDER]);
+	show_line(report, TONE_PLAIN,
+	          "%s %s:", capitalized(report->moment, thread_words(report->moment, member)),
+	          deadlock_words(report->moment, member, member->deadlock->field[DEADLOCK_HOLDER]));
 	show_stack(report, member);
 }
 
@@ -166,6 +159,7 @@ void show_deadlocks(struct report *report)
 		show_heading(report, say(moment, "Deadlock: %s %s",
 		                         plural(cycle->count, "thread", "threads"),
 		                         list_tids(moment, cycle, MOST_MEMBERS)));
+		draw_cycle(report, cycle);
 		for (size_t j = 0; j < shown_of(report, cycle->count, MOST_MEMBERS); j++)
 			show_member(report, cycle->at[j]);
 	}

@@ -109,4 +109,4 @@ static void close_block(struct page *page)
 		text_add_string(&page->text, "```\n");
 }
 
-const struct format markdown_format = { "markdown", heading, line, item, code, table, close_block };
+const struct format markdown_format = { heading, line, item, code, table, close_block };

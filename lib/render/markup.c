@@ -24,3 +24,26 @@ void markup_add_element(struct text *markup, const char *tag, const char *string
 	markup_add_text(markup, string);
 	text_format(markup, "</%s>", tag);
 }
+
+void markup_add_cut(struct text *markup, const char *string, size_t most)
+{
+	CLEANUP(text_free) struct text cut = { 0 };
+	text_add_cut(&cut, string, most);
+	markup_add_text(markup, text_string(&cut));
+}
+
+void text_add_cut(struct text *text, const char *string, size_t most)
+{
+	size_t start = text->length, count = 0, last = start;
+	text_add_printable(text, string);
+	for (size_t at = start; at < text->length; at++) {
+		if ((text->bytes[at] & 0xc0) == 0x80)
+			continue;
+		if (++count > most) {
+			text->length = last;
+			text_add_string(text, "\u2026");
+			return;
+		}
+		last = at;
+	}
+}

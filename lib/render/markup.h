@@ -9,3 +9,7 @@ void markup_add_text(struct text *markup, const char *string);
 
 // Adds <TAG>STRING</TAG>, with the string as text.
 void markup_add_element(struct text *markup, const char *tag, const char *string);
+
+// Like text_add_printable and markup_add_text, but an ellipsis keeps it to so many characters.
+void text_add_cut(struct text *text, const char *string, size_t most);
+void markup_add_cut(struct text *markup, const char *string, size_t most);

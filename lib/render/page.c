@@ -1,14 +1,5 @@
 #include "render/page.h"
 
-const struct format *format_named(const char *name)
-{
-	static const struct format *const formats[] = { &plain_format, &markdown_format };
-	for (size_t i = 0; i < COUNT(formats); i++)
-		if (same(formats[i]->name, name))
-			return formats[i];
-	return NULL;
-}
-
 void page_close(struct page *page)
 {
 	if (page->format->close)

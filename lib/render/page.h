@@ -26,19 +26,17 @@ struct table {
 
 // All strings are plain text from anywhere: a format makes them safe.
 struct format {
-	const char *name;
 	void (*heading)(struct page *page, int level, const char *text);
 	void (*line)(struct page *page, enum tone tone, const char *text); // of a paragraph
 	void (*item)(struct page *page, const char *text);                 // of a list
 	void (*code)(struct page *page, enum tone tone, const char *text); // of a listing
 	void (*table)(struct page *page, const struct table *table);
-	void (*close)(struct page *page);                    // ends the open block
-	void (*picture)(struct page *page, const char *svg); // NULL if the format has none
+	void (*close)(struct page *page);                     // ends the open block
+	void (*picture)(struct page *page, const char *svg);  // NULL if the format has none
+	void (*threads)(struct page *page, const char *json); // to fold and filter; likewise
 };
 
 extern const struct format plain_format, markdown_format;
-
-const struct format *format_named(const char *name); // or NULL
 
 // Closes the open block unless it is of this kind, and parts the two with an empty line. Returns
 // whether a new block begins.

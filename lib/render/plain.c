@@ -93,4 +93,4 @@ static void table(struct page *page, const struct table *table)
 	}
 }
 
-const struct format plain_format = { "text", heading, line, item, code, table };
+const struct format plain_format = { heading, line, item, code, table };

@@ -2,30 +2,20 @@
 
 #include "series/series.h"
 
-struct printer {
-	struct arena arena;
-	struct map by_series;
-	LIST(struct text *) held; // the latest report of each series
-	size_t printed;
+// A moment points to its batch, which must therefore stay where it was read.
+struct held {
+	struct batch *batch;
+	struct moment *moment;
 };
 
-static void print_report(struct printer *printer, struct text *text)
-{
-	if (printer->printed++)
-		fputs("\n----------\n\n", stdout);
-	fputs(text_string(text), stdout);
-	fflush(stdout);
-	text_free(text);
-}
-
-static void hold_report(struct printer *printer, const char *series, struct text text)
-{
-	void **slot = map_slot_string(&printer->arena, &printer->by_series, series);
-	if (!*slot)
-		*slot = *PUSH(&printer->arena, printer->held) = NEW(&printer->arena, struct text);
-	text_free(*slot);
-	*(struct text *)*slot = text;
-}
+struct run {
+	struct printer printer;
+	struct history history;
+	struct batch *batch; // the one to read into
+	struct map by_series;
+	LIST(struct held *) held; // the latest sample of each series
+	size_t snapshots;
+};
 
 // If we are the first to notice that the stream is cut, the report must still say so.
 static void add_own_warning(struct batch *batch)
@@ -41,31 +31,89 @@ static void add_own_warning(struct batch *batch)
 	batch->snapshot->next = warning;
 }
 
+static bool goes_on(const struct printer *printer)
+{
+	return !*printer->trouble.text && !ferror(stdout);
+}
+
+static void step(struct printer *printer, moment_step *function, struct moment *moment)
+{
+	if (!function || !goes_on(printer))
+		return;
+	function(printer, moment);
+	printer_flush(printer);
+}
+
+static void report(struct printer *printer, struct moment *moment)
+{
+	step(printer, printer->rendering->output->report, moment);
+	printer->reports++;
+}
+
+// Keeps the batch that was just read, and gives the series' earlier one up for the next reading.
+static void hold(struct run *run, const char *series, struct moment *moment)
+{
+	struct arena *arena = &run->printer.arena;
+	void **slot = map_slot_string(arena, &run->by_series, series);
+	if (!*slot)
+		*slot = *PUSH(arena, run->held) = NEW(arena, struct held);
+	struct held *held = *slot;
+	struct batch *spare = held->batch ? held->batch : NEW(arena, struct batch);
+	*held = (struct held){ run->batch, moment };
+	run->batch = spare;
+}
+
+static void take(struct run *run, struct moment *moment)
+{
+	const struct output *output = run->printer.rendering->output;
+	const struct record *snapshot = moment->batch->snapshot;
+	if (!snapshot && !moment->threads.count && !moment->findings.count &&
+	    !moment->processes.count && !moment->warnings.count) {
+		step(&run->printer, output->aside, moment);
+		return;
+	}
+	run->snapshots++;
+	history_add(&run->history, moment);
+	step(&run->printer, output->sample, moment);
+	if (record_tag(snapshot, "series"))
+		hold(run, record_tag(snapshot, "series"), moment);
+	else
+		report(&run->printer, moment);
+}
+
+static void finish(struct run *run)
+{
+	struct printer *printer = &run->printer;
+	EACH (held, run->held) {
+		report(printer, (*held)->moment);
+		batch_free((*held)->batch);
+	}
+	if (printer->rendering->output->finish && run->snapshots && goes_on(printer))
+		printer->rendering->output->finish(printer);
+	printer_flush(printer);
+	if (*printer->trouble.text)
+		complain("%s", printer->trouble.text);
+}
+
+static void run_free(struct run *run)
+{
+	batch_free(run->batch);
+	history_free(&run->history);
+	text_free(&run->printer.out);
+	arena_free(&run->printer.arena);
+}
+
 bool render_files(const struct rendering *rendering, const struct rules *rules, char *const *files)
 {
 	CLEANUP(reader_free) struct reader in = reader_over(files);
-	CLEANUP(batch_free) struct batch batch = { 0 };
-	CLEANUP(history_free) struct history history = { 0 };
-	struct printer printer = { 0 };
-	while (!ferror(stdout) && reader_next(&in, &batch)) {
-		add_own_warning(&batch);
-		struct moment *moment = moment_build(&batch, rules);
-		if (!batch.snapshot && !moment->threads.count && !moment->findings.count &&
-		    !moment->processes.count && !moment->warnings.count)
-			continue;
-		history_add(&history, moment);
-		struct page page = { rendering->format, .has_colour = rendering->has_colour };
-		report_write(&page, moment, rendering->view, rendering->shows_all);
-		const char *series = record_tag(batch.snapshot, "series");
-		if (series)
-			hold_report(&printer, series, page.text);
-		else
-			print_report(&printer, &page.text);
+	CLEANUP(run_free) struct run run = { .printer.rendering = rendering };
+	run.batch = NEW(&run.printer.arena, struct batch);
+	while (goes_on(&run.printer) && reader_next(&in, run.batch)) {
+		add_own_warning(run.batch);
+		take(&run, moment_build(run.batch, rules));
 	}
-	EACH (text, printer.held)
-		print_report(&printer, *text);
-	arena_free(&printer.arena);
-	if (!printer.printed && !in.failed)
+	finish(&run);
+	if (!run.snapshots && !in.failed)
 		complain("nothing to report: the input has no snapshot, threads or findings");
-	return printer.printed && !in.failed && !in.was_cut;
+	return run.snapshots && !*run.printer.trouble.text && !in.failed && !in.was_cut;
 }

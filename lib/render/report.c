@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_SECTIONS = 16 };
+enum { MOST_SECTIONS = 20 };
 
 struct view {
 	const char *name;
@@ -11,22 +11,26 @@ struct view {
 
 static const struct view views[] = {
 	{ "report",
-	  { show_verdict, show_facts, show_warnings, show_states, show_crashes, show_deadlocks,
-	    show_locks, show_time, show_heap, show_other_stacks, show_idle, show_findings,
-	    show_advice } },
+	  { show_verdict, show_facts, show_warnings, show_wait_graph, show_states, show_crashes,
+	    show_deadlocks, show_chains, show_locks, show_time, show_heap, show_flame,
+	    show_other_stacks, show_idle, show_findings, show_advice, show_thread_groups } },
 	{ "threads", { show_facts, show_warnings, show_states, show_every_thread } },
-	{ "summary", { show_facts, show_warnings, show_states, show_summary } },
-	{ "locks", { show_deadlocks, show_every_lock, show_warnings } },
-	{ "contention", { show_lock_ranking, show_deadlocks, show_locks, show_warnings } },
+	{ "summary", { show_facts, show_warnings, show_states, show_summary, show_flame } },
+	{ "locks",
+	  { show_wait_graph, show_deadlocks, show_chains, show_every_lock, show_warnings } },
+	{ "contention",
+	  { show_lock_ranking, show_wait_graph, show_deadlocks, show_chains, show_locks,
+	    show_warnings } },
 };
 
 // With no verdict to give, the locks come first.
 static const struct view without_verdict = { "report",
-	                                     { show_deadlocks, show_locks, show_facts,
-	                                       show_warnings, show_states, show_crashes, show_time,
-	                                       show_heap, show_other_stacks, show_idle } };
+	                                     { show_wait_graph, show_deadlocks, show_chains,
+	                                       show_locks, show_facts, show_warnings, show_states,
+	                                       show_crashes, show_time, show_heap, show_flame,
+	                                       show_other_stacks, show_idle, show_thread_groups } };
 
-static const struct view of_diff = { "report", { show_warnings, show_changes } };
+static const struct view of_diff = { "report", { show_warnings, show_changes, show_flame } };
 
 const struct view *view_named(const char *name)
 {
@@ -78,21 +82,35 @@ static int by_rank(const void *a, const void *b)
 	return order ? order : strcmp(x->line, y->line);
 }
 
-void report_write(struct page *page, struct moment *moment, const struct view *view, bool shows_all)
+record_list ranked_findings(struct moment *moment)
 {
-	struct report report = { page, moment, shows_all,
-		                 NEW_ARRAY(moment->arena, bool, moment->threads.count),
-		                 moment->findings };
-	SORT(report.ranked, by_rank);
+	SORT(moment->findings, by_rank);
+	return moment->findings;
+}
+
+const char *main_program(const struct moment *moment)
+{
+	return moment->processes.count ? process_program(moment->processes.at[0]) : NULL;
+}
+
+const char *report_title(struct moment *moment)
+{
+	return main_program(moment) ? say(moment, "autopsy of %s", main_program(moment))
+	                            : "autopsy";
+}
+
+void report_write(struct report *report, const struct view *view)
+{
+	struct moment *moment = report->moment;
+	report->is_shown = NEW_ARRAY(moment->arena, bool, moment->threads.count);
+	report->ranked = ranked_findings(moment);
 	if (view == views && same(record_tag(moment->batch->snapshot, "kind"), "diff"))
 		view = &of_diff;
-	if (view == views && !report.ranked.count)
+	if (view == views && !report->ranked.count)
 		view = &without_verdict;
-	const char *program =
-		moment->processes.count ? process_program(moment->processes.at[0]) : NULL;
-	page->format->heading(page, 1, program ? say(moment, "autopsy of %s", program) : "autopsy");
+	report->page->format->heading(report->page, 1, report_title(moment));
 	for (size_t i = 0; i < MOST_SECTIONS && view->sections[i]; i++) {
-		view->sections[i](&report);
-		page_close(page);
+		view->sections[i](report);
+		page_close(report->page);
 	}
 }

@@ -9,23 +9,29 @@
 struct report {
 	struct page *page;
 	struct moment *moment;
-	bool shows_all;     // no limits on groups and frames
-	bool *is_shown;     // by thread: its stack is already on the page
-	record_list ranked; // the findings
+	bool shows_all;      // no limits on groups and frames
+	struct tree *stacks; // summed for a flame graph, if the format has one
+	bool *is_shown;      // by thread: its stack is already on the page
+	record_list ranked;  // the findings
 };
 
 // A view is a list of sections.
 struct view;
 const struct view *view_named(const char *name); // or NULL
-void report_write(struct page *page, struct moment *moment, const struct view *view,
-                  bool shows_all);
+
+// The caller fills in the report as far as its stacks.
+void report_write(struct report *report, const struct view *view);
+
+record_list ranked_findings(struct moment *moment);
+const char *main_program(const struct moment *moment); // or NULL
+const char *report_title(struct moment *moment);
 
 // The sections, for the files beside this one.
 typedef void section(struct report *report);
 section show_verdict, show_findings, show_advice, show_facts, show_warnings, show_states,
 	show_crashes, show_deadlocks, show_locks, show_every_lock, show_lock_ranking,
 	show_other_stacks, show_idle, show_every_thread, show_summary, show_changes, show_time,
-	show_heap;
+	show_heap, show_chains, show_wait_graph, show_flame, show_thread_groups;
 
 // Appends an svg element that maps the heap. Returns false if the moment has none.
 bool draw_heap(struct moment *moment, struct text *svg);
@@ -33,6 +39,31 @@ bool draw_heap(struct moment *moment, struct text *svg);
 // The threads' common stack, with a line before it that begins with the label.
 void show_group(struct report *report, const char *label, const thread_list *threads);
 void show_stack(struct report *report, const struct thread *thread);
+
+// A line of a stack's listing: a frame, or a note.
+struct row {
+	struct frame *frame;
+	const char *note;
+	enum tone tone;
+};
+typedef LIST(struct row) row_list;
+
+// The innermost frames, up to end, with repeats folded, and a last note if the stack ends early.
+row_list stack_rows(struct report *report, const struct thread *thread, size_t end);
+const char *frame_words(struct moment *moment, const struct frame *frame);
+bool is_own_frame(struct moment *moment, struct frame *frame);
+
+// "thread 4713 (writer)" or "3 threads (1, 2 and 3)".
+const char *threads_words(struct moment *moment, const thread_list *threads, size_t most_tids);
+
+// A wait for a thread or a child to end, or for input, is no contention. The lock must have
+// waiters.
+bool is_contended(const struct lock *lock);
+#define NO_WAITS_WORDS "No thread waits for a lock that the stream identifies."
+
+// "waits for ledger_lock, held by thread 7", of a deadlock's member. The holder may be NULL.
+const char *deadlock_words(struct moment *moment, const struct thread *member, const char *holder);
+void draw_cycle(struct report *report, const thread_list *cycle);
 
 void show_heading(struct report *report, const char *text);
 PRINTF(3, 4) void show_line(struct report *report, enum tone tone, const char *format, ...);

@@ -4,13 +4,6 @@
 
 enum { LONGEST_PERIOD = 64, LEAST_REPEATS = 3, INNER_LINES = 18, OUTER_LINES = 6 };
 
-// A frame, or a note that stands for several.
-struct row {
-	struct frame *frame;
-	const char *note;
-};
-typedef LIST(struct row) row_list;
-
 static const struct {
 	const char *code, *words;
 } stops[] = {
@@ -51,22 +44,41 @@ static size_t find_repeat(const struct thread *thread, size_t at, size_t end, si
 	return 1;
 }
 
-static row_list fold(struct report *report, const struct thread *thread, size_t end)
+bool is_own_frame(struct moment *moment, struct frame *frame)
+{
+	return own_frame_from(moment, &(struct thread){ .frames = { frame, 1 } }, 0);
+}
+
+static const char *repeat_words(struct moment *moment, size_t period, size_t again)
+{
+	return period == 1
+	               ? say(moment, "... that frame repeats %zu more times", again)
+	               : say(moment, "... those %zu frames repeat %zu more times", period, again);
+}
+
+row_list stack_rows(struct report *report, const struct thread *thread, size_t end)
 {
 	struct moment *moment = report->moment;
 	row_list rows = { 0 };
 	for (size_t at = 0, again; at < end;) {
 		size_t period = find_repeat(thread, at, end, &again);
-		for (size_t i = 0; i < period; i++)
-			PUSH(moment->arena, rows)->frame = &thread->frames.at[at + i];
+		for (struct frame *frame = &thread->frames.at[at];
+		     frame < &thread->frames.at[at + period]; frame++)
+			*PUSH(moment->arena, rows) = (struct row){
+				frame, .tone = is_own_frame(moment, frame) ? TONE_PLAIN : TONE_QUIET
+			};
 		if (again)
-			PUSH(moment->arena, rows)->note =
-				period == 1
-					? say(moment, "that frame repeats %zu more times", again)
-					: say(moment, "those %zu frames repeat %zu more times",
-			                      period, again);
+			*PUSH(moment->arena, rows) =
+				(struct row){ NULL, repeat_words(moment, period, again),
+				              TONE_QUIET };
 		at += period * (again + 1);
 	}
+	const char *stop = thread_tag(thread, "stop");
+	if (stop)
+		*PUSH(moment->arena, rows) =
+			(struct row){ NULL,
+			              say(moment, "The stack ends early: %s.", stop_words(stop)),
+			              TONE_WARNING };
 	return rows;
 }
 
@@ -81,26 +93,35 @@ static void show_values(struct report *report, const struct thread *thread,
 			                               or_else((*value)->field[VALUE_TEXT], "?")));
 }
 
-static void show_frame(struct report *report, const struct thread *thread, struct frame *frame)
+const char *frame_words(struct moment *moment, const struct frame *frame)
 {
-	struct moment *moment = report->moment;
 	const struct record *record = frame->record;
 	const char *module = frame_function(frame) && !record->field[FRAME_FILE]
 	                             ? record->field[FRAME_MODULE]
 	                             : NULL;
-	bool is_own = own_frame_from(moment, thread, (size_t)(frame - thread->frames.at)) == frame;
+	return say(moment, "%s%s%s%s%s", frame_place(moment, frame), module ? " in " : "",
+	           or_else(module, ""), record_flag(record, "inline") ? " [inlined]" : "",
+	           frame_is_via(frame, "scan") ? " [guessed: stack scan]"
+	           : frame_is_via(frame, "fp") ? " [by frame pointer]"
+	                                       : "");
+}
+
+static void show_row(struct report *report, const struct thread *thread, const struct row *row)
+{
+	struct page *page = report->page;
+	const struct frame *frame = row->frame;
+	if (!frame) {
+		page->format->code(page, row->tone, say(report->moment, "     %s", row->note));
+		return;
+	}
 	if (frame_is_via(frame, "signal") &&
 	    (frame == thread->frames.at || !record_flag(frame[-1].record, "inline")))
-		report->page->format->code(report->page, TONE_PLAIN,
-		                           "     -- a signal interrupted the next frame --");
-	report->page->format->code(
-		report->page, is_own ? TONE_PLAIN : TONE_QUIET,
-		say(moment, "#%-3s %s%s%s%s%s", or_else(record->field[FRAME_DEPTH], "?"),
-	            frame_place(moment, frame), module ? " in " : "", or_else(module, ""),
-	            record_flag(record, "inline") ? " [inlined]" : "",
-	            frame_is_via(frame, "scan") ? " [guessed: stack scan]"
-	            : frame_is_via(frame, "fp") ? " [by frame pointer]"
-	                                        : ""));
+		page->format->code(page, TONE_PLAIN,
+		                   "     -- a signal interrupted the next frame --");
+	page->format->code(page, row->tone,
+	                   say(report->moment, "#%-3s %s",
+	                       or_else(frame->record->field[FRAME_DEPTH], "?"),
+	                       frame_words(report->moment, frame)));
 	show_values(report, thread, frame);
 }
 
@@ -117,25 +138,30 @@ static size_t without_start_up(struct report *report, const struct thread *threa
 
 void show_stack(struct report *report, const struct thread *thread)
 {
-	struct moment *moment = report->moment;
-	row_list rows = fold(report, thread, without_start_up(report, thread));
-	size_t hidden = rows.count - shown_of(report, rows.count, INNER_LINES + OUTER_LINES);
+	row_list rows = stack_rows(report, thread, without_start_up(report, thread));
+	size_t count = rows.count - (thread_tag(thread, "stop") != NULL);
+	size_t hidden = count - shown_of(report, count, INNER_LINES + OUTER_LINES);
 	for (size_t i = 0; i < rows.count; i++) {
-		const char *note = rows.at[i].note;
+		struct row row = rows.at[i];
 		if (hidden && i == INNER_LINES) {
-			note = say(moment, "%zu more lines; --all shows them", hidden);
+			row = (struct row){ NULL,
+				            say(report->moment,
+				                "... %zu more lines; --all shows them", hidden),
+				            TONE_QUIET };
 			i += hidden - 1;
 		}
-		if (note)
-			report->page->format->code(report->page, TONE_QUIET,
-			                           say(moment, "     ... %s", note));
-		else
-			show_frame(report, thread, rows.at[i].frame);
+		show_row(report, thread, &row);
 	}
-	if (thread_tag(thread, "stop"))
-		report->page->format->code(report->page, TONE_WARNING,
-		                           say(moment, "     The stack ends early: %s.",
-		                               stop_words(thread_tag(thread, "stop"))));
+}
+
+const char *threads_words(struct moment *moment, const thread_list *threads, size_t most_tids)
+{
+	uint64_t weight = threads_weight(threads);
+	if (weight == 1)
+		return thread_words(moment, threads->at[0]);
+	return say(moment, "%" PRIu64 " %s (%s)", weight,
+	           threads->at[0]->weight > 1 ? "samples" : "threads",
+	           list_tids(moment, threads, most_tids));
 }
 
 void show_group(struct report *report, const char *label, const thread_list *threads)
@@ -146,12 +172,7 @@ void show_group(struct report *report, const char *label, const thread_list *thr
 		report->is_shown[(*thread)->index] = true;
 		first = (*thread)->values.count && !first->values.count ? *thread : first;
 	}
-	uint64_t weight = threads_weight(threads);
-	const char *who =
-		weight == 1 ? thread_words(moment, first)
-			    : say(moment, "%" PRIu64 " %s (%s)", weight,
-	                          first->weight > 1 ? "samples" : "threads",
-	                          list_tids(moment, threads, report->shows_all ? SIZE_MAX - 1 : 4));
+	const char *who = threads_words(moment, threads, report->shows_all ? SIZE_MAX - 1 : 4);
 	const char *target = thread_is(first, "io") ? descriptor_words(moment, first) : NULL;
 	page_close(report->page);
 	show_line(report, TONE_PLAIN, "%s%s%s%s%s%s", label ? label : "",

@@ -1,0 +1,79 @@
+// Hover, zoom and search for each flame graph, alone or in a page.
+for (const svg of document.querySelectorAll("svg.flame")) {
+	const LETTER = 7, SLACK = 1e-5;
+	const calls = Array.from(svg.querySelector(".calls").children, group => {
+		const [title, rect, text] = group.children;
+		const [name, details] = title.textContent.split("\n");
+		const [x, y, width] = ["x", "y", "width"].map(key => parseFloat(rect.getAttribute(key)));
+		return { group, rect, text, name, details, x, y, width };
+	});
+	if (!calls.length)
+		continue;
+	const callAt = event => calls.find(call => call.group === event.target.parentNode);
+	let focus = calls[0];
+
+	const bar = document.createElementNS(svg.namespaceURI, "foreignObject");
+	for (const [key, value] of Object.entries({ y: +svg.dataset.top + 26, width: "100%", height: 30 }))
+		bar.setAttribute(key, value);
+	const add = (parent, tag, properties) => parent.appendChild(
+		Object.assign(document.createElementNS("http://www.w3.org/1999/xhtml", tag), properties));
+	const controls = add(svg.appendChild(bar), "div", { className: "controls" });
+	const search = add(controls, "input", { type: "search", placeholder: "Search functions", ariaLabel: "Search functions" });
+	const reset = add(controls, "button", { textContent: "Reset zoom" });
+	const matched = add(controls, "output", { className: "matched" });
+	const details = add(controls, "output", { className: "details", textContent: "Click a call to zoom in." });
+
+	const overlaps = (a, b) => a.x + a.width > b.x + SLACK && b.x + b.width > a.x + SLACK;
+
+	const fit = (name, pixels) => {
+		const room = Math.floor((pixels - 6) / LETTER);
+		return room < 3 ? "" : name.length <= room ? name : name.slice(0, room - 1) + "\u2026";
+	};
+
+	const zoom = target => {
+		focus = target;
+		const pixels = svg.getBoundingClientRect().width;
+		for (const call of calls) {
+			const isShown = call === focus || overlaps(call, focus), isCaller = call.y > focus.y;
+			call.group.style.display = isShown ? "" : "none";
+			if (!isShown)
+				continue;
+			const x = isCaller ? 0 : 100 * (call.x - focus.x) / focus.width;
+			const width = isCaller ? 100 : 100 * call.width / focus.width;
+			call.group.classList.toggle("caller", isCaller);
+			call.rect.setAttribute("x", `${x}%`);
+			call.rect.setAttribute("width", `${width}%`);
+			call.text.setAttribute("x", `${x}%`);
+			call.text.textContent = fit(call.name, width * pixels / 100);
+		}
+		reset.disabled = focus === calls[0];
+	};
+
+	// Calls come before their callees, so a match that begins before the last one's end is inside it.
+	const highlight = () => {
+		const wanted = search.value.toLowerCase();
+		let percent = 0, end = 0;
+		for (const call of calls) {
+			const matches = wanted !== "" && call !== calls[0] && call.name.toLowerCase().includes(wanted);
+			call.group.classList.toggle("match", matches);
+			if (matches && call.x + SLACK >= end) {
+				percent += call.width;
+				end = call.x + call.width;
+			}
+		}
+		matched.textContent = !wanted ? "" : end ? `${percent.toFixed(1)}% match` : "no match";
+	};
+
+	svg.addEventListener("click", event => callAt(event) && zoom(callAt(event)));
+	svg.addEventListener("mouseover", event => {
+		const call = callAt(event);
+		if (call)
+			details.textContent = `${call.details} \u2014 ${call.name}`;
+	});
+	reset.addEventListener("click", () => zoom(calls[0]));
+	search.addEventListener("input", highlight);
+	addEventListener("keydown", event => event.key === "Escape" && zoom(calls[0]));
+	addEventListener("resize", () => zoom(focus));
+	svg.setAttribute("width", "100%");
+	zoom(focus);
+}
