@@ -55,7 +55,7 @@ sample() {
 	equal "$(changes stack changes)" 'lock_ledger 0 4,next_order 6 2,audit 0 1,main 1 0'
 	equal "$(changes function changes)" 'lock_ledger 0 4,book 0 4,audit 0 1'
 	equal "$(changes 'waiters|holder' changes)" 'ledger 0 4,ledger held in audit 0 1'
-	equal "$(changes finding changes)" 'healthy 1 0,sleep-under-lock in audit 0 1'
+	equal "$(changes finding changes)" 'healthy 1 0,sleep-under-lock 0 1'
 	equal "$(changes 'module|descriptors' changes)" ''
 	equal "$(grep -P '^change\tstack' changes | grep -oP 'how=\K\w+' | xargs)" 'appeared shrank appeared vanished'
 	equal "$(grep -P '^thread\ts1\t' changes | cut -f5,6,8,9)" "$(records <<<'blocked|mutex|before=0|after=4')"
@@ -133,7 +133,7 @@ sample() {
 	stage servers/redis:sleep
 	stacks -p "$pid" | ap-diff good - >changes
 	contains "$(changes function changes)" 'debugCommand 0 1'
-	contains "$(changes finding changes)" 'event-loop-blocked in debugCommand 0 1'
+	contains "$(changes finding changes)" 'event-loop-blocked 0 1'
 }
 
 @test "series of unequal length are scaled to threads per sample" {
@@ -144,6 +144,33 @@ sample() {
 	contains "$(head -1 changes)" "$(records <<<'before_samples=3|after_samples=4|before=2|after=2.25')"
 	equal "$(ap-diff --threshold 50 good bad | changes 'stack|state')" 'hash 0 1.25'
 	cat bad bad bad | ap-diff bad - | changes 'stack|state' | grep -qx ''
+}
+
+@test "a real series compares with a single snapshot" {
+	shop plain good
+	jam one
+	stacks -p "$pid" -n 5 -i 5 >five
+	equal "$(ap-diff one five | changes 'state|stack|waiters|holder|finding|descriptors|module')" ''
+	equal "$(ap-diff one five | grep -c $'^change\tunmoved')" 7
+	equal "$(ap-diff good five | changes 'waiters|holder')" 'ledger 0 4,ledger held in audit 0 1'
+}
+
+@test "descriptors are counted by kind only in the samples that list them all" {
+	printf '%s\n' 'snapshot|1|-|-' 'fd|1|3|tcp|-' end | records >good
+	printf '%s\n' 'snapshot|1|-|-' 'process|1|-|-|-|fds=2' 'fd|1|3|socket|-' 'fd|1|4|file|-' end \
+		'snapshot|1|-|-' 'process|1|-|-|-|fds=8' 'fd|1|3|tcp|-' end | records >bad
+	equal "$(ap-diff good bad | changes descriptors)" 'all 1 5,file 0 1'
+}
+
+@test "the report tells apart stacks that end alike, and shortens deep ones" {
+	echo 'main;idle 3' | ap-import >good
+	printf 'main;load;parse 2\nmain;save;parse 1\nmain%s 1\n' "$(printf ';f%d' {1..40})" | ap-import >bad
+	ap-diff good bad >changes
+	ap-render changes >report
+	grep -q 'in parse, from load$' report
+	grep -q 'in parse, from save$' report
+	equal "$(grep -oP '^ +(: +)?\K(f\d+|\(\d+ more\))$' report | xargs)" 'f40 f39 f38 f37 f36 f35 (28 more) f6 f5 f4 f3 f2 f1'
+	equal "$(ap-render --all changes | grep -cP '^ +f\d+$')" 40
 }
 
 @test "the findings of a series are those of its last sample" {

@@ -62,30 +62,66 @@ static bool measure_holders(struct moment *moment, struct tally *tally)
 	return true;
 }
 
+// By rule alone: the culprit's function can differ from one sample to the next.
 static bool measure_findings(struct moment *moment, struct tally *tally)
 {
 	EACH (finding, moment->findings) {
 		const char *const *field = (*finding)->field;
-		const struct thread *culprit = moment_thread(moment, field[FINDING_TID]);
-		tally_add(tally,
-		          (struct measure){ "finding", field[FINDING_RULE], 1,
-		                            .site = culprit ? thread_site(moment, culprit) : NULL,
-		                            .severity = field[FINDING_SEVERITY],
-		                            .note = field[FINDING_SUMMARY] });
+		tally_add(tally, (struct measure){ "finding", field[FINDING_RULE], 1,
+		                                   .severity = field[FINDING_SEVERITY],
+		                                   .note = field[FINDING_SUMMARY] });
 	}
 	return true;
 }
 
-static bool measure_descriptors(struct moment *moment, struct tally *tally)
+// A source does not always learn a socket's protocol.
+static const char *descriptor_kind(const struct record *fd)
+{
+	static const char *const protocols[] = { "tcp", "udp", "unix", "netlink" };
+	for (size_t i = 0; i < COUNT(protocols); i++)
+		if (same(fd->field[FD_KIND], protocols[i]))
+			return "socket";
+	return fd->field[FD_KIND];
+}
+
+// Most samples of a series list only the descriptors that threads wait on.
+static bool lists_descriptors(const struct moment *moment)
 {
 	bool has_some = false;
-	EACH (process, moment->processes) {
-		if ((*process)->is_outside)
+	EACH (each, moment->processes) {
+		const struct process *process = *each;
+		if (process->is_outside)
 			continue;
+		if (process->descriptors.count < record_tag_number(process->record, "fds", 0))
+			return false;
+		has_some |= process->descriptors.count > 0;
+	}
+	return has_some;
+}
+
+static bool measure_descriptors(struct moment *moment, struct tally *tally)
+{
+	if (!lists_descriptors(moment))
+		return false;
+	EACH (process, moment->processes)
 		EACH (fd, (*process)->descriptors)
-			tally_add(tally,
-			          (struct measure){ "descriptors", (*fd)->field[FD_KIND], 1 });
-		has_some |= (*process)->descriptors.count > 0;
+			if (!(*process)->is_outside)
+				tally_add(tally, (struct measure){ "descriptors",
+				                                   descriptor_kind(*fd), 1 });
+	return true;
+}
+
+static bool measure_descriptor_total(struct moment *moment, struct tally *tally)
+{
+	bool has_some = false;
+	EACH (each, moment->processes) {
+		const struct process *process = *each;
+		uint64_t count =
+			record_tag_number(process->record, "fds", process->descriptors.count);
+		if (process->is_outside || !count)
+			continue;
+		tally_add(tally, (struct measure){ "descriptors", "all", (double)count });
+		has_some = true;
 	}
 	return has_some;
 }
@@ -112,6 +148,7 @@ const struct aspect aspects[] = {
 	{ measure_states, UNIT_THREADS },
 	{ measure_waiters, UNIT_THREADS },
 	{ measure_holders, UNIT_COUNT },
+	{ measure_descriptor_total, UNIT_COUNT },
 	{ measure_descriptors, UNIT_COUNT },
 	{ measure_modules, UNIT_TEXT },
 };

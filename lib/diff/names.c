@@ -85,10 +85,10 @@ const struct function *names_function(struct names *names, enum side_id side, st
 	struct text *key = &names->key;
 	text_clear(key);
 	text_add_char(key, (char)side);
-	key_add(key, name);
-	key_add(key, record->field[FRAME_MODULE]);
-	key_add(key, entry || name ? entry : record_tag(record, "offset"));
-	key_add(key, record_tag(record, "inline"));
+	text_add_word(key, name);
+	text_add_word(key, record->field[FRAME_MODULE]);
+	text_add_word(key, entry || name ? entry : record_tag(record, "offset"));
+	text_add_word(key, record_tag(record, "inline"));
 	void **slot = map_slot(names->arena, &names->functions, key->bytes, key->length);
 	struct function *function = *slot =
 		*slot ? *slot : new_function(names, side, moment, frame);

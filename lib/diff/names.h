@@ -3,12 +3,6 @@
 
 #include "moment/frames.h"
 
-static inline void key_add(struct text *key, const char *word)
-{
-	word = or_else(word, "");
-	text_add(key, word, strlen(word) + 1);
-}
-
 enum side_id { GOOD, BAD, SIDES };
 
 // What each side has shown of one module.

@@ -47,8 +47,8 @@ struct stack *stacks_note(struct comparison *comparison, struct side *side, stru
 			names_function(&comparison->names, side->id, moment, &thread->frames.at[i]);
 	struct text *key = &comparison->names.key;
 	text_clear(key);
-	key_add(key, thread->state);
-	key_add(key, thread->reason);
+	text_add_word(key, thread->state);
+	text_add_word(key, thread->reason);
 	text_add(key, functions, count * sizeof(const struct function *));
 	void **slot = map_slot(comparison->arena, &side->stack_by_key, key->bytes, key->length);
 	if (!*slot)
@@ -83,10 +83,10 @@ static struct match *match_for(struct comparison *comparison, struct map *index,
 	struct match fresh = { stack, .order = comparison->matches.count };
 	choose_functions(arena, stack, &fresh);
 	CLEANUP(text_free) struct text key = { 0 };
-	key_add(&key, stack->state);
-	key_add(&key, stack->reason);
+	text_add_word(&key, stack->state);
+	text_add_word(&key, stack->reason);
 	EACH (function, fresh.functions)
-		key_add(&key, function_label(arena, *function));
+		text_add_word(&key, function_label(arena, *function));
 	void **slot = map_slot(arena, index, key.bytes, key.length);
 	if (!*slot) {
 		struct match *match = *slot = NEW(arena, struct match);

@@ -66,8 +66,8 @@ void tally_add(struct tally *tally, struct measure measure)
 			     : NULL;
 	text_clear(&names->key);
 	text_add(&names->key, &(uintptr_t){ (uintptr_t)site }, sizeof(uintptr_t));
-	key_add(&names->key, measure.kind);
-	key_add(&names->key, measure.subject);
+	text_add_word(&names->key, measure.kind);
+	text_add_word(&names->key, measure.subject);
 	void **slot = map_slot(&sums->arena, &sums->by_key, names->key.bytes, names->key.length);
 	struct sum *sum = *slot = *slot ? *slot : new_sum(sums, measure, site);
 	sum->measure.value += measure.value;
