@@ -106,3 +106,9 @@ bool thread_is(const struct thread *thread, const char *state);
 
 // The holder, if there is exactly one and it is in the snapshot.
 struct thread *lock_sole_holder(const struct lock *lock);
+
+// A finding from ap-watch, which says why the snapshot was taken and is no diagnosis.
+static inline bool is_trigger(const struct record *finding)
+{
+	return same(finding->field[FINDING_RULE], "trigger");
+}
