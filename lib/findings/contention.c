@@ -80,6 +80,8 @@ static const char *why_no_holder(struct moment *moment, const struct thread *wai
 	if (!lock)
 		return waiter->object ? "ap-locks has not looked for its holder"
 		                      : "its holder cannot be seen from outside";
+	if (thread_tag(waiter, "doing"))
+		return "it records no holder";
 	bool records_owner = same(lock->kind, "mutex") && !same(type, "rust") &&
 	                     !same(record_tag(waiter->process->record, "libc"), "musl");
 	if (!process_read(waiter->process, thread_argument(waiter, 1), &(uint32_t){ 0 }, 4))

@@ -110,7 +110,8 @@ static void report_cycle(struct analysis *analysis, const thread_list *members, 
 	finding->is_proven = true;
 	EACH (member, *members) {
 		finding->is_proven &= (*member)->awaits && hold_is_proven(*member);
-		is_timed |= same(thread_call(*member), "futex") && thread_argument(*member, 4);
+		is_timed |= same(thread_call(*member), "futex") && thread_argument(*member, 4) &&
+		            !same((*member)->reason, "gil"); // its waiters only wake to ask again
 	}
 	// Unless we watched it stand still, a guess amid running threads may be ordinary traffic.
 	if (!finding->is_proven && !was_watched && !is_quiet)

@@ -126,7 +126,10 @@ static void report_holder(struct analysis *analysis, struct thread *root)
 	explain_thread(analysis, root);
 	blame_lock(analysis, finding, lock, "for that lock");
 
-	if (is_proven)
+	if (is_proven && lock->owners.count && same(lock->owners.at[0]->field[OWNER_HOW], "with"))
+		add_evidence(analysis, finding, "Thread %s is inside a with statement on the lock.",
+		             holder->tid);
+	else if (is_proven)
 		add_evidence(analysis, finding, "The lock's memory records thread %s as its owner.",
 		             holder->tid);
 	add_call_path(analysis, finding, root);

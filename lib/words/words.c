@@ -102,6 +102,8 @@ const char *lock_words(struct moment *moment, const struct lock *lock)
 		                                        : say(moment, "pipe %s", after_colon);
 	if (same(lock->kind, "file"))
 		return lock->name ? say(moment, "the lock on %s", lock->name) : "a file lock";
+	if (same(lock->kind, "gil"))
+		return "the GIL";
 	if (same(lock->kind, "loader"))
 		return "the dynamic loader's lock";
 	if (lock->name &&
