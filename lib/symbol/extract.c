@@ -1,5 +1,7 @@
 #include "symbol/extract.h"
 
+#include "symbol/go_table.h"
+
 #include <string.h>
 
 enum { MOST_SECTIONS = 1024, ALIGNMENT = 16 };
@@ -8,39 +10,48 @@ enum { MOST_SECTIONS = 1024, ALIGNMENT = 16 };
 static const char *const wanted[][13] = {
 	{ ".shstrtab", ".note.*", ".gnu_debuglink", ".dynamic", ".dynsym", ".dynstr", ".eh_frame*",
 	  ".go.buildinfo" },
-	{ "*.gopclntab" },
 	{ ".symtab", ".strtab", ".gnu_debugdata", "*debug_frame" },
 	{ "*debug_info", "*debug_abbrev", "*debug_line*", "*debug_str*", "*debug_addr",
 	  "*debug_ranges", "*debug_rnglists", ".gnu_debugaltlink" },
 	{ ".text", ".plt*" },
 };
 
-static bool is_in_row(const struct image *image, size_t index, size_t row)
+// Without these no stack of a Go program can be read, so they are kept whatever their size.
+static const char *const wanted_of_go[] = { "*.gopclntab", ".go.module",   ".noptrdata", ".rela",
+	                                    ".rela.dyn",   ".data.rel.ro", ".rodata",    NULL };
+
+static bool is_in_row(const struct image *image, size_t index, const char *const *row)
 {
 	Elf_Scn *section = elf_getscn(image->elf, index);
 	const Elf64_Shdr *header = elf64_getshdr(section);
-	for (size_t i = 0; header && header->sh_type != SHT_NOBITS && wanted[row][i]; i++)
-		if (glob_match(wanted[row][i], image_section_name(image, section)))
+	for (size_t i = 0; header && header->sh_type != SHT_NOBITS && row[i]; i++)
+		if (glob_match(row[i], image_section_name(image, section)))
 			return header->sh_offset <= image->size &&
 			       header->sh_size <= image->size - header->sh_offset;
 	return false;
 }
 
+// Returns the row's size, or 0 if there is no room for it.
+static size_t keep_row(const struct image *image, size_t count, const char *const *row, size_t room,
+                       bool *is_kept)
+{
+	size_t size = 0;
+	for (size_t i = 1; i < count; i++)
+		if (is_in_row(image, i, row))
+			size += roundup(elf64_getshdr(elf_getscn(image->elf, i))->sh_size,
+			                ALIGNMENT);
+	for (size_t i = 1; size <= room && i < count; i++)
+		is_kept[i] |= is_in_row(image, i, row);
+	return size <= room ? size : 0;
+}
+
 static size_t choose_sections(const struct image *image, size_t count, size_t limit, bool *is_kept)
 {
 	size_t total = 0;
-	for (size_t row = 0; row < COUNT(wanted); row++) {
-		size_t size = 0;
-		for (size_t i = 1; i < count; i++)
-			if (is_in_row(image, i, row))
-				size += roundup(elf64_getshdr(elf_getscn(image->elf, i))->sh_size,
-				                ALIGNMENT);
-		if (total + size > limit)
-			continue;
-		total += size;
-		for (size_t i = 1; i < count; i++)
-			is_kept[i] |= is_in_row(image, i, row);
-	}
+	for (size_t row = 0; row < COUNT(wanted); row++)
+		total += keep_row(image, count, wanted[row], limit - total, is_kept);
+	if (is_go_file(image))
+		total += keep_row(image, count, wanted_of_go, image->size, is_kept);
 	return total;
 }
 
