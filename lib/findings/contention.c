@@ -75,6 +75,8 @@ static const char *why_no_holder(struct moment *moment, const struct thread *wai
 		           record_flag(record, "shared") ? " and may be in another process" : "");
 	if (same(type, "read-held"))
 		return "readers hold it, and their ids are not recorded";
+	if (lock && thread_tag(waiter, "doing"))
+		return "it records no holder, and none could be inferred";
 	if (!waiter->syscall)
 		return "a backtrace does not show who holds it";
 	if (!lock)

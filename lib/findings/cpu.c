@@ -4,14 +4,35 @@
 
 enum { HOT_PERCENT = 80, THROTTLED_PERCENT = 25 };
 
+// The kernel adds up waiting for a CPU only as it ends, but never blocking shows as much.
+static bool never_blocked(const struct thread *thread)
+{
+	return !thread_measure(thread, "switches", 0) && same(thread_tag(thread, "kstate"), "R");
+}
+
+// A goroutine moves from thread to thread. Those come first, and only they were watched.
+static bool is_process_hot(const struct process *process)
+{
+	uint64_t busy = 0;
+	EACH (thread, process->threads) {
+		if (!thread_tag(*thread, "cpu"))
+			return thread == process->threads.at;
+		busy += thread_measure(*thread, "cpu", 0) + thread_measure(*thread, "runq", 0);
+		if (busy >= HOT_PERCENT || never_blocked(*thread))
+			return true;
+	}
+	return false;
+}
+
 bool is_hot(const struct thread *thread)
 {
+	if (thread_tag(thread, "goroutine"))
+		return is_process_hot(thread->process);
 	if (!thread_tag(thread, "cpu"))
 		return true;
-	// The kernel adds up waiting for a CPU only as it ends, but never blocking shows as much.
 	return thread_measure(thread, "cpu", 0) + thread_measure(thread, "runq", 0) >=
 	               HOT_PERCENT ||
-	       (!thread_measure(thread, "switches", 0) && same(thread_tag(thread, "kstate"), "R"));
+	       never_blocked(thread);
 }
 
 static bool spins(struct moment *moment, const struct thread *thread)
@@ -23,7 +44,8 @@ static bool spins(struct moment *moment, const struct thread *thread)
 static bool computes(struct moment *moment, const struct thread *thread)
 {
 	bool is_busy_with_io = thread_tag(thread, "cpu") && is_passing_data(moment, thread);
-	return (thread_is(thread, "running") || is_busy_with_io) && is_hot(thread);
+	bool runs = thread_is(thread, "running") && !same(thread->reason, "runnable");
+	return (runs || is_busy_with_io) && is_hot(thread);
 }
 
 static void by_function(struct moment *moment, const struct thread *thread, struct text *key)

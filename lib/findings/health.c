@@ -51,7 +51,8 @@ static void look_at_stream(struct gaps *gaps)
 static bool has_lost_stack(struct moment *moment, const struct thread *thread)
 {
 	(void)moment;
-	return !thread->frames.count || thread_tag(thread, "stop");
+	bool is_under_way = thread_tag(thread, "moved") && same(thread->reason, "runnable");
+	return !is_under_way && (!thread->frames.count || thread_tag(thread, "stop"));
 }
 
 static bool is_undecided(struct moment *moment, const struct thread *thread)

@@ -58,6 +58,10 @@ const char *thread_words(struct moment *moment, const struct thread *thread)
 	const char *program = process_program(process);
 	if (same(record_tag(moment->batch->snapshot, "kind"), "profile"))
 		return say(moment, "sampled stack %s", thread->tid);
+	if (thread_tag(thread, "goroutine"))
+		return strchr(thread->tid, '/') ? say(moment, "goroutine %s", thread->tid)
+		                                : say(moment, "thread %s (goroutine %s)",
+		                                      thread->tid, thread_tag(thread, "goroutine"));
 	bool among_others = moment->processes.count > 1 && program;
 	if (among_others && same(thread->tid, process->pid) &&
 	    (process->threads.count == 1 || process->is_outside))
