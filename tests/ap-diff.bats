@@ -169,8 +169,8 @@ sample() {
 	ap-render changes >report
 	grep -q 'in parse, from load$' report
 	grep -q 'in parse, from save$' report
-	equal "$(grep -oP '^ +(: +)?\K(f\d+|\(\d+ more\))$' report | xargs)" 'f40 f39 f38 f37 f36 f35 (28 more) f6 f5 f4 f3 f2 f1'
-	equal "$(ap-render --all changes | grep -cP '^ +f\d+$')" 40
+	equal "$(grep -oP '^ +(: +|idle +)?\K(f\d+|\(\d+ more\))$' report | xargs)" 'f40 f39 f38 f37 f36 f35 (28 more) f6 f5 f4 f3 f2 f1'
+	equal "$(ap-render --all changes | grep -cP '^ +(idle +)?f\d+$')" 40
 }
 
 @test "the findings of a series are those of its last sample" {
@@ -226,6 +226,13 @@ end"
 		# shellcheck disable=SC2086 # three arguments
 		equal "$(ap-diff <(thread a 0 10) <(thread a 0 10 && thread $other && thread a 0 10) | changes unmoved)" ''
 	done
+}
+
+@test "two pasted backtraces show unmoved threads, unless their ids are made up" {
+	ap-import "$root/tests/backtraces/eu-stack.txt" >real
+	equal "$(ap-diff real real | column change 3)" "$(column thread 2 real)"
+	ap-import "$root/tests/backtraces/backtrace.txt" >made-up
+	equal "$(ap-diff made-up made-up | column change 3)" ''
 }
 
 @test "the report shows kinds that it does not know, and bytes" {

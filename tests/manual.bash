@@ -31,7 +31,7 @@ other_pid='(-p|--pid|kill( -[A-Z0-9]+)?|autopsy( [a-z]+)?)[ =]+[0-9]+( |$)'
 
 # stream NAME: NAME.ap and NAME.core, from the staged process.
 stream() {
-	ap-capture -p "$pid" -o "$1.core" >/dev/null
+	ap-capture -p "$pid" -o "$1.core" &>/dev/null
 	ap-stacks "$1.core" | diagnose >"$1.ap"
 }
 
@@ -42,7 +42,7 @@ make_samples() {
 	end_stage
 	stage sleeping-holder
 	stream samples/bad
-	sample_pid=$pid sample_holder=$(role holder)
+	sample_pid=$pid sample_dir=$dir sample_holder=$(role holder)
 	cp samples/bad.ap samples/hang.ap
 	for name in core cores/1 cores/2; do cp samples/bad.core "samples/$name"; done
 	for name in server build/server; do cp "$dir/sleeping-holder" "samples/$name"; done
@@ -162,7 +162,7 @@ run_example() {
 run_page() {
 	local page=$1 name=${1##*/} lines line example holder=$sample_holder status
 	local work=$BATS_TEST_TMPDIR/$name.d
-	pid=$sample_pid
+	pid=$sample_pid dir=$sample_dir
 	cp -a "$BATS_TEST_TMPDIR/samples" "$work"
 	mkdir "$work.examples"
 	lines=$(awk -v to="$work.examples" -f "$root/tests/manual.awk" "$page") || failures=$((failures + 1))

@@ -2,6 +2,7 @@
 
 #include "diff/comparison.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 // Returns false if nothing shows where the thread is, or it was seen to wake.
@@ -57,7 +58,8 @@ void stills_note(struct arena *arena, struct side *side, struct moment *moment,
 	struct still *still = map_get_string(&side->still_by_key, key);
 	bool has_stayed = side->samples == 1 || (still && still->samples + 1 == side->samples);
 	CLEANUP(text_free) struct text position = { 0 };
-	if (side->is_profile || !has_stayed || !add_position(&position, thread))
+	bool is_made_up = !isdigit((unsigned char)*thread->tid); // by ap-import
+	if (is_made_up || !has_stayed || !add_position(&position, thread))
 		return;
 	struct still seen = { key,
 		              thread->tid,
