@@ -39,7 +39,8 @@ struct analysis {
 	struct moment *moment;
 	struct link *links; // by thread
 	LIST(struct finding *) findings;
-	uint64_t total; // threads
+	uint64_t total;     // threads
+	bool has_late_news; // in a series: this sample has facts that the earlier ones lacked
 	const struct record
 		*runtime; // the opaque rule of a runtime that we cannot see into, or NULL
 };

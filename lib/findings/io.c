@@ -79,6 +79,15 @@ static const char *io_advice(struct moment *moment, const struct thread *thread)
 	            "autopsy on the live process does.";
 }
 
+// Readers that keep getting something are serving requests, and wait only for the next.
+static bool keeps_receiving(const struct moment *moment, const struct group *group)
+{
+	EACH (thread, group->threads)
+		if (moment->series && thread_measure(*thread, "switches", 0))
+			return true;
+	return false;
+}
+
 void find_blocking_io(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
@@ -87,7 +96,8 @@ void find_blocking_io(struct analysis *analysis)
 	EACH (group, groups) {
 		const struct thread *first = group->threads.at[0];
 		if (is_unclear_read(moment, first) &&
-		    (analysis->runtime || !has_nothing_else_to_do(analysis, first)))
+		    (analysis->runtime || keeps_receiving(moment, group) ||
+		     !has_nothing_else_to_do(analysis, first)))
 			continue;
 		struct finding *finding = report_wait(analysis, "blocking-io", TIER_SYMPTOM, group);
 		add_advice(analysis, finding, "%s", io_advice(moment, first));

@@ -40,6 +40,16 @@ const struct lock *lock_at_issue(const struct analysis *analysis, const struct f
 	return lock && lock->waiters.count ? lock : NULL;
 }
 
+// Waits are followed into other processes only in the last sample, since that is slow.
+static bool is_revealed_late(const struct analysis *analysis, const struct finding *finding)
+{
+	const struct lock *lock = lock_at_issue(analysis, finding);
+	bool crosses = lock && (!starts_with(lock->object, lock->waiters.at[0]->process->pid) &&
+	                        !same(lock->kind, "join"));
+	return (crosses && lock->holds.count) ||
+	       (finding->culprit && finding->culprit->process->is_outside);
+}
+
 // A thread that shows the finding, and that the series has followed.
 static const struct thread *witness_of(struct analysis *analysis, const struct finding *finding)
 {
@@ -61,7 +71,7 @@ static const char *cause_key(struct analysis *analysis, const struct finding *fi
 	const char *site = witness ? frame_place(moment, thread_site(moment, witness)) : "";
 	if (wanders(finding))
 		return finding->rule;
-	if (finding->severity == CRITICAL)
+	if (finding->severity == CRITICAL || is_revealed_late(analysis, finding))
 		return say(moment, "%s %s", finding->rule, or_else(finding->tid, site));
 	return lock ? say(moment, "lock %s", or_else(lock->name, site))
 	            : say(moment, "%s %s", finding->rule, site);
@@ -87,24 +97,6 @@ static struct finding *copy_finding(struct arena *arena, const struct finding *f
 	return copy;
 }
 
-// For how many samples the thread has been just where it is now.
-static size_t age_of(const struct series *series, const struct thread *thread)
-{
-	return series->samples - trail_of(series, thread)->same_since + 1;
-}
-
-// Some facts are gathered only for the last sample. What they reveal has been so for as long as the
-// threads have not moved.
-static size_t samples_standing(const struct series *series, const struct finding *finding,
-                               const struct thread *witness)
-{
-	if (!witness || wanders(finding))
-		return 1;
-	bool is_followed = finding->culprit && !finding->culprit->process->is_outside;
-	return MIN(age_of(series, witness),
-	           is_followed ? age_of(series, finding->culprit) : SIZE_MAX);
-}
-
 // A telling is saved anew each time that its count doubles, which is often enough and costs little.
 static void note_finding(struct analysis *analysis, struct finding *finding, struct map *present)
 {
@@ -116,7 +108,11 @@ static void note_finding(struct analysis *analysis, struct finding *finding, str
 	if (!cause)
 		return;
 	const struct thread *witness = witness_of(analysis, finding);
-	size_t standing = samples_standing(series, finding, witness);
+	// What is revealed late has been so for as long as its waiter has not moved.
+	size_t standing = witness && is_revealed_late(analysis, finding)
+	                          ? series->samples - trail_of(series, witness)->same_since + 1
+	                          : 1;
+	analysis->has_late_news |= standing > 1;
 	if (finding->culprit && finding->culprit->frames.count)
 		finding->function = routine_name(moment, thread_site(moment, finding->culprit));
 	struct share *telling =
@@ -150,10 +146,9 @@ static bool is_superseded(struct analysis *analysis, const struct cause *cause)
 {
 	const struct series *series = analysis->moment->series;
 	const struct thread *witness = moment_thread(analysis->moment, cause->witness);
-	return cause->latest_sample < series->samples && witness &&
+	return analysis->has_late_news && cause->latest_sample + 1 == series->samples && witness &&
 	       link_of(analysis, witness)->is_explained &&
-	       trail_of(series, witness)->same_since + cause->run <= cause->latest_sample + 1 &&
-	       cause->latest_sample + 1 == series->samples;
+	       trail_of(series, witness)->same_since < series->samples;
 }
 
 static bool is_lasting(const struct series *series, const struct share *share)

@@ -41,12 +41,16 @@ static struct descriptor_fact *read_descriptor(struct target *target, int fd)
 {
 	struct arena *arena = target->arena;
 	struct descriptor_fact *fact = map_get_number(&target->descriptor_by_fd, (uint64_t)fd);
-	const char *link = fact ? NULL : proc_link(arena, target->proc, "fd/%d", fd);
-	if (!link)
+	if (fact)
 		return fact;
 	const struct descriptor_fact *earlier =
 		target->earlier ? map_get_number(&target->earlier->descriptor_by_fd, (uint64_t)fd)
 				: NULL;
+	const char *link = earlier && target->trusts_descriptors
+	                           ? arena_string(arena, earlier->link)
+	                           : proc_link(arena, target->proc, "fd/%d", fd);
+	if (!link)
+		return NULL;
 	*map_slot_number(arena, &target->descriptor_by_fd, (uint64_t)fd) = fact =
 		*PUSH(arena, target->descriptors) = NEW(arena, struct descriptor_fact);
 	if (earlier && same(earlier->link, link)) {

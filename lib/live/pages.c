@@ -63,6 +63,7 @@ static void keep_page(struct target *target, uint64_t address, const uint8_t *by
 	if (!*slot)
 		*PUSH(target->arena, target->pages) = address;
 	*slot = (void *)bytes;
+	target->latest.bytes = NULL;
 }
 
 static size_t copy_new_pages(struct target *target, uint64_t address, size_t count)
@@ -75,6 +76,13 @@ static size_t copy_new_pages(struct target *target, uint64_t address, size_t cou
 	return (size_t)MAX(got, 0);
 }
 
+static bool was_touched(const struct target *target, uint64_t address)
+{
+	const uint8_t *page =
+		target->earlier ? map_get_number(&target->earlier->page_at, address / PAGE) : NULL;
+	return page && page != zero_page;
+}
+
 static size_t copy_within(struct target *target, const struct mapping *mapping, uint64_t start,
                           uint64_t end, enum copying how)
 {
@@ -85,10 +93,12 @@ static size_t copy_within(struct target *target, const struct mapping *mapping, 
 		uint64_t address = first + i * PAGE;
 		uint8_t *page = i < count ? map_get_number(&target->page_at, address / PAGE) : NULL;
 		bool is_new = i < count && (!page || (page == zero_page && how == COPY_AFRESH));
-		if (is_new && !has_entries)
+		bool is_known = is_new && how == COPY_AFRESH && was_touched(target, address);
+		if (is_new && !is_known && !has_entries)
 			read_pagemap(target->pagemap, first, entries, count);
-		has_entries |= is_new;
-		if (is_new && (how == COPY_ALWAYS || is_touched(entries[i], how == COPY_WRITTEN))) {
+		has_entries |= is_new && !is_known;
+		if (is_new && (is_known || how == COPY_ALWAYS ||
+		               is_touched(entries[i], how == COPY_WRITTEN))) {
 			run++;
 			continue;
 		}
@@ -124,10 +134,10 @@ size_t copy_range(struct target *target, uint64_t start, uint64_t end, enum copy
 	return copied;
 }
 
-bool adopt_pages(struct target *target, const struct target *from, struct range range)
+bool adopt_pages(struct target *target, struct range range)
 {
 	for (uint64_t address = range.start / PAGE * PAGE; address < range.end; address += PAGE) {
-		const uint8_t *page = map_get_number(&from->page_at, address / PAGE);
+		const uint8_t *page = map_get_number(&target->earlier->page_at, address / PAGE);
 		if (!page)
 			return false;
 		keep_page(target, address,

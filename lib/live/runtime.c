@@ -9,8 +9,14 @@ static size_t read_from_copy(struct target *target, uint64_t address, void *byte
 	size_t done = 0;
 	for (size_t part; done < size; done += part) {
 		part = MIN(size - done, PAGE - (address + done) % PAGE);
-		if (!read_copied(target, address + done, (uint8_t *)bytes + done, part))
+		struct latest_page *page = &target->latest;
+		uint64_t number = (address + done) / PAGE;
+		if (!page->bytes || page->number != number)
+			*page = (struct latest_page){ number,
+				                      map_get_number(&target->page_at, number) };
+		if (!page->bytes)
 			break;
+		memcpy((uint8_t *)bytes + done, page->bytes + (address + done) % PAGE, part);
 	}
 	return done;
 }
@@ -31,7 +37,8 @@ static bool is_in_file(const struct space *space, uint64_t address)
 {
 	size_t left;
 	const struct module *module = space_module(space, address);
-	return module_has_code(module) && image_at(module->binary->image, address - module->bias, &left);
+	return module_has_code(module) &&
+	       image_at(module->binary->image, address - module->bias, &left);
 }
 
 // The pages of a module that are as in its file need no copy.

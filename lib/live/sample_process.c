@@ -2,13 +2,20 @@
 
 #include "live/sampled.h"
 
-#include <sys/resource.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
-enum { MAPS_LIFE_US = 1000000, MOST_DESCRIPTORS = 4096 };
+enum { MAPS_LIFE_US = 1000000, LINKS_LIFE_US = 250000, MOST_DESCRIPTORS = 4096 };
 
-// Work that can be slow is put off so that it takes a hundredth of our time at most.
+// Work that can be slow is put off so that it takes a hundredth of a CPU at most.
 enum { THRIFT = 100 };
+
+static uint64_t cpu_us(void)
+{
+	struct timespec used;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
 
 static uint64_t hash_modules(const struct snapshot *snapshot)
 {
@@ -37,7 +44,6 @@ static bool open_base(struct sampled *process, struct sampler *sampler, int pid,
 	read_cpu_limit(base);
 	process->limit = base->limit;
 	process->modules_hash = hash_modules(base->snapshot);
-	process->maps_read_us = 0;
 	return true;
 }
 
@@ -85,7 +91,8 @@ static void swap_targets(struct sampled *process)
 		                .start = base->start,
 		                .is_open = true,
 		                .never_stops = base->never_stops,
-		                .inspection = base->inspection };
+		                .inspection = base->inspection,
+		                .earlier = process->then };
 	now->inspection.arena = now->arena;
 	now->inspection.space->snapshot = snapshot;
 }
@@ -119,15 +126,31 @@ static void take_over_threads(struct sampled *process)
 			close_thread_files(sampled_of(then->threads.at[i]));
 }
 
+// A library that is loaded changes the size of the process, as most new mappings do.
+static void check_mappings(struct sampled *process)
+{
+	uint64_t size = strtoull(or_else(proc_read(process->now->proc, "statm"), "0"), NULL, 10);
+	bool is_stale =
+		size != process->size || process->begun_us - process->maps_read_us > MAPS_LIFE_US;
+	if (!is_stale || process->begun_us < process->maps_due_us)
+		return;
+	uint64_t start = cpu_us();
+	refresh_mappings(process);
+	process->size = size;
+	process->maps_due_us = process->begun_us + (cpu_us() - start) * THRIFT;
+}
+
 void sampled_begin(struct sampled *process, struct sampler *sampler)
 {
 	struct why why;
+	process->begun_us = now_us();
+	if (process->now)
+		check_mappings(process);
 	if (process->now && hash_modules(process->now->snapshot) != process->modules_hash &&
 	    !has_died(process->now))
 		open_base(process, sampler, process->base->pid, &why);
 	swap_targets(process);
-	process->begun_us = now_us();
-	if (process->begun_us - process->maps_read_us > MAPS_LIFE_US)
+	if (!process->maps_read_us) // so that they do not lie in a base that may be replaced
 		refresh_mappings(process);
 	take_over_threads(process);
 }
@@ -145,28 +168,33 @@ static void count_descriptors(struct sampled *process)
 {
 	struct target *target = process->now;
 	struct stat status = { 0 };
-	uint64_t start = now_us();
+	uint64_t start = process->begun_us, used = cpu_us();
 	target->descriptor_count = process->then->descriptor_count;
 	if (fstatat(target->proc, "fd", &status, 0) == 0 && status.st_size) {
 		target->descriptor_count = (size_t)status.st_size;
 	} else if (start >= process->count_due_us) {
 		target->descriptor_count = proc_numbers(target->arena, target->proc, "fd").count;
-		process->count_due_us = start + (now_us() - start) * THRIFT;
+		process->count_due_us = start + (cpu_us() - used) * THRIFT;
 	}
 }
 
 static void read_descriptors_in_use(struct sampled *process, bool is_last)
 {
 	struct target *target = process->now;
-	uint64_t start = now_us();
-	target->earlier = is_last ? NULL : process->then;
+	uint64_t start = process->begun_us;
+	target->trusts_descriptors = start - process->links_read_us < LINKS_LIFE_US && !is_last;
+	if (!target->trusts_descriptors)
+		process->links_read_us = start;
+	if (is_last)
+		target->earlier = NULL;
 	EACH (thread, target->threads)
 		descriptor_in_use(*thread);
 	if (is_last) {
 		read_descriptors(target, MOST_DESCRIPTORS);
 	} else if (start >= process->sockets_due_us) {
+		uint64_t used = cpu_us();
 		describe_sockets(target);
-		process->sockets_due_us = start + (now_us() - start) * THRIFT;
+		process->sockets_due_us = start + (cpu_us() - used) * THRIFT;
 	}
 }
 

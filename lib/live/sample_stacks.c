@@ -13,14 +13,20 @@
 
 #include <string.h>
 
-enum { TRIES = 3, PAGES_PER_THREAD = 4 };
+enum { TRIES = 3, PAGES_PER_THREAD = 4, MOST_CALLS = 512 };
 
-// Reading a thread's state costs as much as all the rest, and these calls have only one.
+// Reading a thread's state costs as much as its stack, and these calls all but never have another.
 static bool is_light_sleep(const struct look *look)
 {
-	const char *name = syscall_name(arch_native(), look->call.number);
-	return starts_with(name, "futex") || starts_with(name, "epoll_") ||
-	       ends_with(name, "nanosleep") || ends_with(name, "poll");
+	static const char *const calls[] = { "futex*",     "epoll_*", "recv*",   "accept*",
+		                             "*nanosleep", "*poll",   "*select*" };
+	static signed char answers[MOST_CALLS];
+	if (look->call.number < 0 || look->call.number >= MOST_CALLS)
+		return false;
+	signed char *answer = &answers[look->call.number];
+	if (!*answer)
+		*answer = is_call_among(look->call.number, calls, COUNT(calls)) ? 1 : -1;
+	return *answer > 0;
 }
 
 static char state_of(struct sampled_thread *thread)
@@ -35,6 +41,9 @@ static struct look look_quickly(struct sampled_thread *thread)
 	const char *text = read_thread_file(thread, FILE_SYSCALL);
 	struct look look = { 'R' };
 	parse_call(text, &look);
+	if (thread->live.is_taken && thread->has_looked && is_same_call(&look, &thread->live.look))
+		return thread->live.look;
+	thread->has_looked = true;
 	if (look.is_blocked && is_light_sleep(&look) && !thread->live.target->is_stopped)
 		look.state = 'S';
 	else if (!starts_with(text, "running"))
@@ -58,11 +67,10 @@ static bool copy_sleeper(struct sampled_thread *thread, const struct look *look)
 }
 
 // A language runtime keeps things that change in the pages of stacks.
-static bool keep_sleeper(struct sampled *process, struct live_thread *live)
+static bool keep_sleeper(struct live_thread *live)
 {
 	return live->is_taken && live->look.is_blocked && !live->has_moved &&
-	       !live->target->inspection.layout &&
-	       adopt_pages(live->target, process->then, live->stack);
+	       !live->target->inspection.layout && adopt_pages(live->target, live->stack);
 }
 
 void prepare_stacks(struct sampled *process)
@@ -76,8 +84,8 @@ void prepare_stacks(struct sampled *process)
 		struct live_thread *live = *each;
 		struct sampled_thread *thread = sampled_of(live);
 		thread->is_quiet = !has_run(thread) && live->look.is_blocked;
-		live->is_active = !thread->is_quiet || !keep_sleeper(process, live);
-		live->has_moved = false;
+		live->is_active = !thread->is_quiet || !keep_sleeper(live);
+		live->has_moved = thread->has_looked = false;
 		if (!live->is_active)
 			continue;
 		struct look look = look_quickly(thread);

@@ -13,7 +13,7 @@ struct sampled_thread {
 	struct usage first, counted;   // in full: as the series began, and when they were last read
 	uint64_t stops;                // ours, each of which the kernel counts as a switch
 	bool is_quiet;                 // it has slept since the previous sample
-	bool is_stopped, was_stopped, was_counted, has_sought_pointer;
+	bool is_stopped, was_stopped, was_counted, has_looked, has_sought_pointer;
 };
 
 static inline struct sampled_thread *sampled_of(struct live_thread *thread)
@@ -29,7 +29,8 @@ struct sampled {
 	struct target targets[2], *now, *then;
 	struct snapshot snapshots[2];
 	struct arena maps_arena;
-	uint64_t modules_hash, begun_us, maps_read_us, sockets_due_us, count_due_us;
+	uint64_t modules_hash, size; // of the whole process, in pages, when its maps were read
+	uint64_t begun_us, maps_read_us, links_read_us, maps_due_us, sockets_due_us, count_due_us;
 	struct cpu_limit limit;
 };
 

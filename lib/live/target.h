@@ -75,12 +75,17 @@ struct target {
 	LIST(struct descriptor_fact *) descriptors;
 	struct map descriptor_by_fd;
 	size_t descriptor_count, descriptor_limit; // in a sample
-	const struct target *earlier;              // a sample whose descriptors may be taken over
-	size_t sockets_seen; // how many of the descriptors describe_sockets has been through
+	const struct target *earlier;              // the sample before this one
+	bool trusts_descriptors; // of that sample, without reading their links again
+	size_t sockets_seen;     // how many of the descriptors describe_sockets has been through
 	LIST(struct owner_fact) owners;
 
 	struct map page_at;
 	LIST(uint64_t) pages; // the addresses in that map
+	struct latest_page {
+		uint64_t number;
+		const uint8_t *bytes;
+	} latest; // that was read on demand
 	uint8_t *spare;
 	size_t spare_pages;
 	LIST(struct segment) runs; // what a full capture has copied
@@ -148,7 +153,7 @@ bool read_copied(const struct target *target, uint64_t address, void *bytes, siz
 bool is_copyable(const struct mapping *mapping);
 void copy_vdso(struct target *target, const struct mapping *vdso);
 void reserve_pages(struct target *target, size_t count);
-bool adopt_pages(struct target *target, const struct target *from, struct range range);
+bool adopt_pages(struct target *target, struct range range); // from the earlier sample
 void gather_segments(struct target *target);
 
 // slim.c

@@ -35,7 +35,7 @@ static const char *const repeatable_calls[] = {
 
 static const char *const partial_calls[] = { "write*", "send*", "splice", "vmsplice" };
 
-static bool is_among(long number, const char *const *patterns, size_t count)
+bool is_call_among(long number, const char *const *patterns, size_t count)
 {
 	const char *name = syscall_name(arch_native(), number);
 	for (size_t i = 0; name && i < count; i++)
@@ -49,12 +49,12 @@ bool may_be_cut_short(const struct look *look)
 	const char *name = look->is_blocked ? syscall_name(arch_native(), look->call.number) : NULL;
 	if (starts_with(name, "recv"))
 		return look->call.argument[same(name, "recvmsg") ? 2 : 3] & MSG_WAITALL;
-	return name && is_among(look->call.number, partial_calls, COUNT(partial_calls));
+	return name && is_call_among(look->call.number, partial_calls, COUNT(partial_calls));
 }
 
 bool is_repeatable_call(long number)
 {
-	return is_among(number, repeatable_calls, COUNT(repeatable_calls));
+	return is_call_among(number, repeatable_calls, COUNT(repeatable_calls));
 }
 
 bool is_safe_to_stop(struct live_thread *thread, const struct look *look)
@@ -62,7 +62,7 @@ bool is_safe_to_stop(struct live_thread *thread, const struct look *look)
 	if (thread->target->never_stops || !look->state || look->state == 'D')
 		return false;
 	if (!look->is_blocked || look->state == 'T' ||
-	    is_among(look->call.number, unaffected_calls, COUNT(unaffected_calls)))
+	    is_call_among(look->call.number, unaffected_calls, COUNT(unaffected_calls)))
 		return true;
 	// A read from a socket or a terminal may have a timeout or a minimum, which we cannot see.
 	const struct descriptor_fact *fd =

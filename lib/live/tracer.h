@@ -7,6 +7,8 @@
 // The kernel's ERESTARTNOHAND: restart the call, unless a handler runs, which is owed its EINTR.
 enum { RESTART_UNLESS_HANDLED = 514 };
 
+bool is_call_among(long number, const char *const *patterns, size_t count);
+
 // Whether the call has done nothing if a stop makes it fail with EINTR.
 bool is_repeatable_call(long number);
 
