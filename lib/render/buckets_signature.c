@@ -136,23 +136,27 @@ static thread_list telling_threads(struct moment *moment)
 	return crashed.count ? crashed : busy;
 }
 
+static thread_list cycle_of(struct moment *moment, const struct thread *member)
+{
+	thread_list members = { 0 };
+	EACH (thread, moment->threads)
+		if ((*thread)->deadlock && same((*thread)->deadlock->field[DEADLOCK_CYCLE], member->deadlock->field[DEADLOCK_CYCLE]))
+			*PUSH(moment->arena, members) = *thread;
+	return members;
+}
+
 // Any member of a deadlock may be named as its culprit, so all of them count.
 static thread_list suspects(const struct signer *signer, const struct record *verdict)
 {
 	struct moment *moment = signer->moment;
-	struct thread *culprit =
-		verdict ? moment_thread(moment, verdict->field[FINDING_TID]) : NULL;
-	thread_list threads = { 0 };
-	EACH (thread, moment->threads)
-		if (*thread == culprit || (culprit && culprit->deadlock && (*thread)->deadlock &&
-		                           same((*thread)->deadlock->field[DEADLOCK_CYCLE],
-		                                culprit->deadlock->field[DEADLOCK_CYCLE])))
-			*PUSH(moment->arena, threads) = *thread;
+	const struct thread *culprit = verdict ? moment_thread(moment, verdict->field[FINDING_TID]) : NULL;
+	if (culprit && culprit->deadlock)
+		return cycle_of(moment, culprit);
 	if (culprit && culprit->frames.count)
-		return threads;
+		return (thread_list){ &moment->threads.at[culprit->index], 1 };
 	const struct lock *lock =
 		map_get_string(&moment->lock_by_object, record_tag(verdict, "object"));
-	threads = lock && lock->waiters.count ? lock->waiters : telling_threads(moment);
+	thread_list threads = lock && lock->waiters.count ? lock->waiters : telling_threads(moment);
 	return commonest(*signer, &threads);
 }
 

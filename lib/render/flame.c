@@ -86,7 +86,8 @@ static void draw_box(const struct flame *flame, const struct box *box)
 			     : or_else(box->call->name, "all");
 	double x = 100 * box->x / flame->total, width = 100 * box->width / flame->total;
 	int y = flame->height - FOOTER - (int)(box->row + 1) * ROW;
-	text_add_string(svg, "<g><title>");
+	double room = (width * WIDTH / 100 - 6) / LETTER;
+	text_add_string(svg, room > 0 ? "<g><title>" : "<g class=\"thin\"><title>");
 	markup_add_cut(svg, name, LONGEST_NAME);
 	text_add_char(svg, '\n');
 	if (flame->tree->diffs)
@@ -98,7 +99,6 @@ static void draw_box(const struct flame *flame, const struct box *box)
 	            "fill=\"#%06x\"/>"
 	            "<text x=\"%.2f%%\" y=\"%d\" dx=\"3\">",
 	            x, y, width, ROW - 1, colour_of(flame, box), x, y + 13);
-	double room = (width * WIDTH / 100 - 6) / LETTER;
 	if (room >= 3)
 		markup_add_cut(svg, name, (size_t)room);
 	text_add_string(svg, "</text></g>\n");

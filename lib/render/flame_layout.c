@@ -22,7 +22,8 @@ static void sum_up(struct tree *tree, struct call *call)
 static void make_boxes(struct tree *tree, struct boxes *boxes)
 {
 	tree_sort(tree);
-	for (struct call *call = &tree->root; call; call = call_after(call))
+	PUSH(tree->arena, boxes->list)->call = &tree->root;
+	for (struct call *call = tree->root.first; call; call = call_after(call))
 		*PUSH(tree->arena, boxes->list) = (struct box){ call, .row = call->depth };
 	for (size_t i = boxes->list.count; i-- > 0;)
 		sum_up(tree, boxes->list.at[i].call);

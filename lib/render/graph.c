@@ -2,7 +2,7 @@
 
 #include "render/graph.h"
 
-enum { MOST_BRANCHES = 3, MOST_TIDS = 2, SMALLEST_TREE = 3 };
+enum { MOST_BRANCHES = 3, MOST_TIDS = 1, SMALLEST_TREE = 3 };
 
 struct chooser {
 	struct arena *arena;
@@ -112,7 +112,8 @@ static size_t lock_lines(struct moment *moment, const struct node *node, const c
 	lines[1] =
 		say(moment, "%s, %" PRIu64 " %s%s", or_else(lock->kind, "lock"), waiters,
 	            plural(waiters, "waiter", "waiters"),
-	            lock->holds.count > 1 ? say(moment, ", %zu holders", lock->holds.count) : "");
+	            lock->holds.count > 1 ? say(moment, ", %zu holders", lock->holds.count)
+: node->behind > waiters && node->emphasis == EMPHASIS_BOTTLENECK ? say(moment, ", %" PRIu64 " in all", node->behind) : "");
 	lines[2] = "its holder is unknown";
 	return lock->holds.count ? 2 : 3;
 }

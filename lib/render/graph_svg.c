@@ -3,8 +3,8 @@
 #include "render/graph.h"
 #include "render/markup.h"
 
-enum { MOST_NODES = 40, PAGE_WIDTH = 1060, MOST_COLUMNS = 4, MARGIN = 14, LOOP = 34, GUTTER = 18 };
-enum { LINE = 16, PADDING = 7, GAP = 38, NARROWEST = 220, WIDEST = 520 };
+enum { MOST_NODES = 40, PAGE_WIDTH = 1060, USUAL_COLUMNS = 3, MARGIN = 14, LOOP = 34, GUTTER = 18 };
+enum { LINE = 16, PADDING = 7, GAP = 44, NARROWEST = 220, WIDEST = 520 };
 static const double LETTER = 7.3;
 
 static const char *const kind_classes[] = { "threads", "lock", "absent", "more" };
@@ -13,7 +13,8 @@ static const char *const emphasis_classes[] = { "", " bottleneck", " cycle" };
 struct spot {
 	const char *lines[MOST_LINES];
 	size_t line_count;
-	double column; // within its tree
+	int column; // within its tree
+	int columns; // of a root: how many its tree has
 	int x, y, height;
 };
 
@@ -38,88 +39,90 @@ static size_t end_of_tree(const node_list *nodes, size_t root)
 	return end;
 }
 
-// Each leaf has a column, and a parent stands over the middle of its children. A cycle keeps to the
-// first column, so that its last edge can go round on the left. Returns how many columns there are.
+// A first child stands right under its parent, and the two as far left as their rows allow. So a
+// cycle keeps to the first column, and its last edge can go round on the left.
 static int assign_columns(const struct drawing *drawing, size_t root, size_t end)
 {
-	int columns = 0;
-	for (size_t i = root; i < end; i++)
-		if (!drawing->nodes->at[i]->children.count)
-			drawing->spots[i].column = columns++;
-	for (size_t i = end; i-- > root;) {
-		const struct node *node = drawing->nodes->at[i];
-		if (!node->children.count)
-			continue;
-		size_t last = node->emphasis == EMPHASIS_CYCLE ? 0 : node->children.count - 1;
-		drawing->spots[i].column = (spot_of(drawing, node->children.at[0])->column +
-		                            spot_of(drawing, node->children.at[last])->column) /
-		                           2;
+	struct node *const *nodes = drawing->nodes->at;
+	int *first_free = NEW_ARRAY(drawing->moment->arena, int, end - root), columns = 0; // by depth
+	for (size_t i = root; i < end;) {
+		size_t leaf = i;
+		int column = first_free[nodes[i]->depth];
+		while (nodes[leaf++]->children.count)
+			column = MAX(column, first_free[nodes[leaf]->depth]);
+		for (; i < leaf; i++) {
+			drawing->spots[i].column = column;
+			first_free[nodes[i]->depth] = column + 1;
+		}
+		columns = MAX(columns, column + 1);
 	}
 	return columns;
 }
 
+// Returns how many columns a row of the page should have room for.
+static int assign_all_columns(const struct drawing *drawing)
+{
+	int widest = 1, total = 0;
+	for (size_t i = 0, end; i < drawing->nodes->count; i = end) {
+		end = end_of_tree(drawing->nodes, i);
+		int columns = drawing->spots[i].columns = assign_columns(drawing, i, end);
+		widest = MAX(widest, columns);
+		total += columns;
+	}
+	return MAX(widest, MIN(total, USUAL_COLUMNS));
+}
+
 // Boxes are as wide as their text, if the page has room.
-static void measure(struct drawing *drawing)
+static void measure(struct drawing *drawing, int columns)
 {
 	size_t longest = 0;
-	int leaves = 0;
 	EACH (node, *drawing->nodes) {
 		struct spot *spot = spot_of(drawing, *node);
 		spot->line_count = node_lines(drawing->moment, *node, spot->lines);
-		spot->height = (int)spot->line_count * LINE + 2 * PADDING;
+		spot->height = (int)MAX(spot->line_count, 2) * LINE + 2 * PADDING;
 		for (size_t i = 0; i < spot->line_count; i++)
 			longest = MAX(longest, strlen(spot->lines[i]));
-		leaves += !(*node)->children.count;
 	}
-	int room = (PAGE_WIDTH - LOOP) / MAX(MIN(leaves, MOST_COLUMNS), 1) - GUTTER;
+	int room = (PAGE_WIDTH - LOOP) / columns - GUTTER;
 	int wanted = (int)((double)MIN(longest, WIDEST) * LETTER) + 3 * PADDING;
 	drawing->box_width = MAX(MIN(MIN(wanted, room), WIDEST), NARROWEST);
 }
 
-static void place_tree(struct drawing *drawing, size_t root, size_t end, int left, int top)
+static void place(struct drawing *drawing)
 {
-	for (size_t i = root; i < end; i++) {
-		const struct node *parent = drawing->nodes->at[i]->parent;
-		const struct spot *above = parent ? spot_of(drawing, parent) : NULL;
-		struct spot *spot = &drawing->spots[i];
-		spot->x = left + (int)(spot->column * (drawing->box_width + GUTTER));
-		spot->y =
-			above ? above->y + above->height + GAP + (parent->children.count > 1) * LINE
-			      : top;
+	int step = drawing->box_width + GUTTER, left = MARGIN, right = MARGIN, top = MARGIN;
+	EACH (each, *drawing->nodes) {
+		const struct node *node = *each;
+		struct spot *spot = spot_of(drawing, node);
+		if (!node->parent) {
+			int loop = node->edges.count ? LOOP : 0, width = loop + spot->columns * step;
+			if (right > MARGIN && !node->is_companion && right + width > PAGE_WIDTH + GUTTER) {
+				right = MARGIN;
+				top = drawing->height + GAP;
+			}
+			left = right + loop;
+			right += width;
+		}
+		const struct spot *above = node->parent ? spot_of(drawing, node->parent) : NULL;
+		spot->x = left + spot->column * step;
+		spot->y = above ? above->y + above->height + GAP : top;
 		drawing->width = MAX(drawing->width, spot->x + drawing->box_width + MARGIN);
 		drawing->height = MAX(drawing->height, spot->y + spot->height + MARGIN);
 	}
 }
 
-static void place(struct drawing *drawing)
-{
-	int left = MARGIN, top = MARGIN;
-	for (size_t i = 0, end; i < drawing->nodes->count; i = end) {
-		const struct node *root = drawing->nodes->at[i];
-		end = end_of_tree(drawing->nodes, i);
-		int loop = root->edges.count ? LOOP : 0;
-		int width = assign_columns(drawing, i, end) * (drawing->box_width + GUTTER);
-		if (i && !root->is_companion && left + loop + width > PAGE_WIDTH + GUTTER) {
-			left = MARGIN;
-			top = drawing->height + GAP;
-		}
-		place_tree(drawing, i, end, left + loop, top);
-		left += loop + width;
-	}
-}
-
+// Only a first edge has its label, since a lock's others begin along it.
 static void draw_way_up(const struct drawing *drawing, const struct spot *from,
-                        const struct spot *to, const char *label, bool is_first)
+                        const struct spot *to, const char *label)
 {
 	int x1 = from->x + drawing->box_width / 2, y1 = from->y;
 	int x2 = to->x + drawing->box_width / 2, y2 = to->y + to->height;
-	int bend = y2 + LINE + (is_first ? PADDING : 0);
+	int bend = label ? y2 + LINE + 2 : y1 - GAP + LINE + 2;
 	text_format(drawing->svg,
-	            "<path d=\"M%d %dV%dH%dV%d\"/><path class=\"head\" d=\"M%d %dl-5 9h10z\"/>", x1,
-	            y1, bend, x2, y2 + 8, x2, y2 + 1);
-	if (is_first)
-		text_format(drawing->svg, "<text x=\"%d\" y=\"%d\">%s</text>", x1 + PADDING + 2,
-		            y1 - (x1 == x2 && y1 - y2 == GAP ? 14 : 12), label);
+	            "<path d=\"M%d %dV%dH%dV%d\"/><path class=\"head\" d=\"M%d %dl-5 9h10z\"/>", x1, y1,
+	            bend, x2, y2 + 8, x2, y2 + 1);
+	if (label)
+		text_format(drawing->svg, "<text x=\"%d\" y=\"%d\">%s</text>", x1 + PADDING, y1 - 10, label);
 }
 
 static void draw_way_round(const struct drawing *drawing, const struct spot *from,
@@ -143,7 +146,7 @@ static void draw_edges(const struct drawing *drawing, const struct node *node, b
 		text_format(drawing->svg, "<g class=\"edge%s%s\">", is_in_cycle ? " cycle" : "",
 		            edge->is_inferred ? " inferred" : "");
 		if (to->y < from->y)
-			draw_way_up(drawing, from, to, edge->label, edge == node->edges.at);
+			draw_way_up(drawing, from, to, edge == node->edges.at ? edge->label : NULL);
 		else
 			draw_way_round(drawing, from, to, edge->label);
 		text_add_string(drawing->svg, "</g>\n");
@@ -153,7 +156,7 @@ static void draw_edges(const struct drawing *drawing, const struct node *node, b
 static void draw_badge(const struct drawing *drawing, const char *badge)
 {
 	int width = (int)((double)strlen(badge) * LETTER) + PADDING,
-	    left = drawing->box_width - width - LINE;
+	    left = PADDING;
 	text_format(
 		drawing->svg,
 		"<g class=\"badge\"><rect x=\"%d\" y=\"-10\" width=\"%d\" height=\"16\" rx=\"8\"/>"
@@ -175,7 +178,7 @@ static void draw_node(const struct drawing *drawing, const struct node *node)
 	            spot->height, node->lock ? 22 : 4);
 	for (size_t i = 0; i < spot->line_count; i++) {
 		text_format(svg, "<text x=\"%d\" y=\"%d\">", drawing->box_width / 2,
-		            PADDING + 12 + (int)i * LINE);
+		            (spot->height - (int)spot->line_count * LINE) / 2 + 12 + (int)i * LINE);
 		markup_add_cut(svg, spot->lines[i],
 		               (size_t)((drawing->box_width - 2 * PADDING) / LETTER));
 		text_add_string(svg, "</text>");
@@ -189,7 +192,7 @@ static void draw_graph(struct moment *moment, const node_list *nodes, struct tex
 {
 	struct drawing drawing = { moment, nodes,
 		                   NEW_ARRAY(moment->arena, struct spot, nodes->count), svg };
-	measure(&drawing);
+	measure(&drawing, assign_all_columns(&drawing));
 	place(&drawing);
 	text_format(svg,
 	            "<svg class=\"waits\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" "

@@ -67,7 +67,7 @@ static enum share share_of(const struct listing *listing, const thread_list *thr
 	return SHARE_IDLE;
 }
 
-// [WEIGHT, SHARE, STATE, SITE, [LINE...], [TID, NAME, TID, NAME...]]
+// [WEIGHT, SHARE, STATE, [LINE...], [TID, NAME, TID, NAME...]]
 static void add_group(struct listing *listing, const struct group *group)
 {
 	struct moment *moment = listing->report->moment;
@@ -77,8 +77,6 @@ static void add_group(struct listing *listing, const struct group *group)
 	text_format(json, "\n[%" PRIu64, group->weight);
 	add_printable(listing, json, share_names[share_of(listing, &group->threads)]);
 	add_printable(listing, json, state_words(moment, first));
-	add_printable(listing, json,
-	              first->frames.count ? site_words(moment, first) + sizeof " in" : "");
 	text_add_string(json, ",[");
 	row_list rows = stack_rows(listing->report, first, first->frames.count);
 	EACH (row, rows)

@@ -19,32 +19,39 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 		Object.assign(document.createElementNS("http://www.w3.org/1999/xhtml", tag), properties));
 	const controls = add(svg.appendChild(bar), "div", { className: "controls" });
 	const search = add(controls, "input", { type: "search", placeholder: "Search functions", ariaLabel: "Search functions" });
-	const reset = add(controls, "button", { textContent: "Reset zoom" });
+	const reset = add(controls, "button", { textContent: "Reset zoom", disabled: true });
 	const matched = add(controls, "output", { className: "matched" });
 	const details = add(controls, "output", { className: "details", textContent: "Click a call to zoom in." });
 
 	const overlaps = (a, b) => a.x + a.width > b.x + SLACK && b.x + b.width > a.x + SLACK;
 
-	const fit = (name, pixels) => {
+	const fit = (call, pixels) => {
 		const room = Math.floor((pixels - 6) / LETTER);
-		return room < 3 ? "" : name.length <= room ? name : name.slice(0, room - 1) + "\u2026";
+		const label = room < 3 ? "" : call.name.length <= room ? call.name : call.name.slice(0, room - 1) + "\u2026";
+		call.group.classList.toggle("thin", pixels <= 6);
+		if (call.text.textContent !== label)
+			call.text.textContent = label;
+	};
+
+	const fitAll = () => {
+		const scale = svg.getBoundingClientRect().width / focus.width;
+		for (const call of calls)
+			fit(call, Math.min(call.width, focus.width) * scale);
 	};
 
 	const zoom = target => {
 		focus = target;
-		const pixels = svg.getBoundingClientRect().width;
+		fitAll();
 		for (const call of calls) {
 			const isShown = call === focus || overlaps(call, focus), isCaller = call.y > focus.y;
 			call.group.style.display = isShown ? "" : "none";
 			if (!isShown)
 				continue;
 			const x = isCaller ? 0 : 100 * (call.x - focus.x) / focus.width;
-			const width = isCaller ? 100 : 100 * call.width / focus.width;
 			call.group.classList.toggle("caller", isCaller);
 			call.rect.setAttribute("x", `${x}%`);
-			call.rect.setAttribute("width", `${width}%`);
+			call.rect.setAttribute("width", `${isCaller ? 100 : 100 * call.width / focus.width}%`);
 			call.text.setAttribute("x", `${x}%`);
-			call.text.textContent = fit(call.name, width * pixels / 100);
 		}
 		reset.disabled = focus === calls[0];
 	};
@@ -73,7 +80,7 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 	reset.addEventListener("click", () => zoom(calls[0]));
 	search.addEventListener("input", highlight);
 	addEventListener("keydown", event => event.key === "Escape" && zoom(calls[0]));
-	addEventListener("resize", () => zoom(focus));
 	svg.setAttribute("width", "100%");
-	zoom(focus);
+	addEventListener("resize", fitAll);
+	fitAll();
 }

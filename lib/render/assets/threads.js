@@ -1,13 +1,13 @@
 // The groups of threads. Only what is on view becomes elements, so any number of them stays quick.
 for (const section of document.querySelectorAll("div.threads")) {
-	const PAGE = 50, MOST_NAMED = 200;
+	const PAGE = 50, MOST_NAMED = 200, MOST_CALLERS = 4;
 	const { unit, lines, groups: rows } = JSON.parse(section.querySelector("script").textContent);
 	const lowerLines = lines.map(([, text]) => text.toLowerCase());
-	const groups = rows.map(([weight, share, state, site, stack, pairs]) => {
+	const groups = rows.map(([weight, share, state, stack, pairs]) => {
 		const threads = [];
 		for (let i = 0; i < pairs.length; i += 2)
 			threads.push(pairs[i + 1] ? `${pairs[i]} (${pairs[i + 1]})` : pairs[i]);
-		return { weight, share, state, site, stack, threads };
+		return { weight, share, state, stack, threads };
 	});
 	const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 	const total = list => list.reduce((sum, group) => sum + group.weight, 0);
@@ -32,11 +32,16 @@ for (const section of document.querySelectorAll("div.threads")) {
 			group.threads.slice(0, MOST_NAMED).join(", ") + (rest > 0 ? ` and ${rest} more` : ""))];
 	};
 
+	const site = group => {
+		const own = group.stack.filter(index => lines[index][0] === "plain");
+		return (own.length ? own : group.stack).slice(0, MOST_CALLERS).map(index => lines[index][1]).join(" \u2190 ");
+	};
+
 	const fold = group => {
 		const details = element("details", {}, element("summary", {},
 			element("b", {}, group.weight.toLocaleString("en")),
 			element("span", { className: `state ${group.share}` }, group.share === "idle" ? `idle: ${group.state}` : group.state),
-			element("code", { title: group.site }, group.site),
+			element("code", {}, site(group)),
 			element("span", { className: "who quiet" }, group.threads[0] + (group.threads.length > 1 ? ", \u2026" : ""))));
 		details.fill = () => details.children.length === 1 && details.append(...body(group));
 		details.firstChild.addEventListener("click", details.fill);
