@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static uint64_t capabilities(const char *status, const char *key)
-{
-	return strtoull(or_else(proc_value(status, key), "0"), NULL, 16);
-}
-
 // The real, effective and saved ids must all be ours. Returns the first that is not, or ours.
 static unsigned other_id(const char *status, const char *key, unsigned ours)
 {
@@ -28,7 +23,7 @@ void explain_refusal(int pid, struct why *why)
 {
 	const char *scope_text = proc_read(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope");
 	long scope = strtol(or_else(scope_text, "0"), NULL, 10);
-	uint64_t ours = capabilities(proc_read(AT_FDCWD, "/proc/self/status"), "CapEff:");
+	uint64_t ours = proc_mask(proc_read(AT_FDCWD, "/proc/self/status"), "CapEff:");
 	const char *status = proc_read(AT_FDCWD, "/proc/%d/status", pid);
 	unsigned uid = other_id(status, "Uid:", geteuid()),
 		 gid = other_id(status, "Gid:", getegid());
@@ -49,7 +44,7 @@ void explain_refusal(int pid, struct why *why)
 		explain(why, "it runs as uid %u and we as uid %u; %s", uid, geteuid(), remedy);
 	else if (gid != getegid())
 		explain(why, "it runs as gid %u and we as gid %u; %s", gid, getegid(), remedy);
-	else if (capabilities(status, "CapPrm:") & ~ours)
+	else if (proc_mask(status, "CapPrm:") & ~ours)
 		explain(why, "it has a capability that we lack; %s", remedy);
 	else if (scope > 0)
 		explain(why, "kernel.yama.ptrace_scope is %ld, which allows it only %s; %s", scope,

@@ -62,6 +62,11 @@ uint64_t proc_number(const char *text, const char *key)
 	return strtoull(or_else(proc_value(text, key), "0"), NULL, 10);
 }
 
+uint64_t proc_mask(const char *text, const char *key)
+{
+	return strtoull(or_else(proc_value(text, key), "0"), NULL, 16);
+}
+
 int proc_inner_id(const char *status, const char *key)
 {
 	const char *value = proc_value(status, key);

@@ -15,6 +15,7 @@ const char *proc_link(struct arena *arena, int directory, const char *format, ..
 // What follows the key at the start of a line, after any blanks; NULL if there is no such line.
 const char *proc_value(const char *text, const char *key);
 uint64_t proc_number(const char *text, const char *key); // 0 if there is none
+uint64_t proc_mask(const char *text, const char *key);   // the same, in hexadecimal
 
 // The last of the numbers after the key: the id in the innermost namespace.
 int proc_inner_id(const char *status, const char *key);

@@ -22,7 +22,7 @@ static size_t read_from_copy(struct target *target, uint64_t address, void *byte
 }
 
 // What is read before the pause may be stale by then, so none of it is kept.
-static size_t read_in_passing(void *context, uint64_t address, void *bytes, size_t size)
+size_t read_in_passing(void *context, uint64_t address, void *bytes, size_t size)
 {
 	struct target *target = context;
 	const struct mapping *mapping = snapshot_mapping(target->snapshot, address);

@@ -171,6 +171,7 @@ bool is_excluded(const struct target *target, const struct mapping *mapping); //
 void release_full(struct target *target);
 
 // runtime.c: before, during and after the pause
+size_t read_in_passing(void *context, uint64_t address, void *bytes, size_t size); // of a target
 void find_runtime(struct target *target, struct search *search);
 void read_on_demand(struct target *target); // from now on, its snapshot fetches what it lacks
 void glance_at_runtime(struct target *target);

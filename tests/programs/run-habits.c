@@ -1,0 +1,253 @@
+// usage: run-habits HABIT
+// Does one thing that a tracer could disturb, and prints what it saw.
+#include "../../scenarios/scenario.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+static int *volatile null;
+static volatile sig_atomic_t handled;
+static sigjmp_buf recovery;
+
+// NOLINTBEGIN(clang-analyzer-*,bugprone-signal-handler): the faults are the point
+
+static void count(int number)
+{
+	handled += number > 0;
+}
+
+static void recover(int number)
+{
+	siglongjmp(recovery, number);
+}
+
+FRAME static void fault(void)
+{
+	*null = 1; // line: fault
+}
+
+static void blocked_fault(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	signal(SIGSEGV, count);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	fault();
+}
+
+static void ignored_fault(void)
+{
+	signal(SIGSEGV, SIG_IGN);
+	fault();
+}
+
+static void survived_faults(void)
+{
+	signal(SIGSEGV, recover);
+	signal(SIGABRT, SIG_IGN);
+	raise(SIGABRT);
+	if (sigsetjmp(recovery, 1))
+		handled++;
+	if (handled < 100)
+		fault();
+	printf("survived %d\n", handled);
+}
+
+struct order {
+	int quantity;
+	char *item;
+};
+
+FRAME static void bill(struct order *order, double price)
+{
+	*null = order->quantity;
+	printf("%f\n", price);
+}
+
+static void values(void)
+{
+	void (*volatile call)(struct order *, double) = bill;
+	struct order *order = malloc(sizeof *order);
+	*order = (struct order){ 42, strcpy((char *)malloc(1 << 20) + (1 << 19), "anvil") };
+	call(order, 2.5);
+}
+
+// NOLINTEND(clang-analyzer-*,bugprone-signal-handler)
+
+static bool is_asleep(pid_t pid)
+{
+	char path[64], state = 0;
+	snprintf(path, sizeof path, "/proc/%d/stat", pid);
+	FILE *file = fopen(path, "r");
+	CHECK(file && fscanf(file, "%*d %*s %c", &state) == 1);
+	fclose(file);
+	return state == 'S';
+}
+
+// Waits while a child sends the signal again and again.
+static void wait_under(int number, bool in_epoll, int milliseconds)
+{
+	pid_t parent = getpid(), child = fork();
+	for (; !child; usleep(10000))
+		if (is_asleep(parent))
+			CHECK(kill(parent, number) == 0);
+	sigset_t none;
+	sigemptyset(&none);
+	struct timespec timeout = { milliseconds / 1000, milliseconds % 1000 * 1000000 };
+	int result = in_epoll ? epoll_wait(epoll_create(1), &(struct epoll_event){ 0 }, 1, milliseconds)
+	                      : sigtimedwait(&none, NULL, &timeout);
+	printf("SIG%s: %s\n", sigabbrev_np(number), result < 0 ? strerrorname_np(errno) : "timeout");
+	kill(child, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+}
+
+static void signalled_waits(void)
+{
+	signal(SIGUSR1, SIG_IGN);
+	signal(SIGUSR2, count);
+	wait_under(SIGCHLD, true, 100);
+	wait_under(SIGCONT, true, 100);
+	wait_under(SIGUSR1, false, 100);
+	wait_under(SIGUSR2, true, 60000);
+}
+
+static void stopped_wait(void)
+{
+	int status;
+	pid_t child = fork();
+	if (!child)
+		_exit(epoll_wait(epoll_create(1), &(struct epoll_event){ 0 }, 1, 20000) < 0 ? errno : 0);
+	while (!is_asleep(child))
+		sched_yield();
+	kill(child, SIGSTOP);
+	waitpid(child, &status, WUNTRACED);
+	printf("stopped by %d\n", WSTOPSIG(status));
+	kill(child, SIGCONT);
+	while (waitpid(child, &status, 0) < 0)
+		continue;
+	printf("its wait ended with %s\n", strerrorname_np(WEXITSTATUS(status)));
+}
+
+static void queued_signals(void)
+{
+	signal(SIGRTMIN, count);
+	for (int i = 0; i < 1000; i++)
+		sigqueue(getpid(), SIGRTMIN, (union sigval){ i });
+	printf("handled %d; children: %s\n", handled,
+	       waitpid(-1, NULL, WNOHANG | __WALL) < 0 ? "none" : "some");
+}
+
+static void *start_programs(void *last)
+{
+	char *quiet[] = { "true", NULL };
+	for (int i = 0; i < 10; i++) {
+		int status = 1;
+		pid_t child = i % 2 ? fork() : 1;
+		if (!child)
+			_exit(0);
+		CHECK(i % 2 || posix_spawnp(&child, *quiet, NULL, NULL, quiet, environ) == 0);
+		CHECK(waitpid(child, &status, 0) == child && !status);
+	}
+	if (last)
+		execlp("sh", "sh", "-c", last, NULL);
+	return NULL;
+}
+
+static void threaded_exec(void)
+{
+	pthread_t thread;
+	for (int i = 0; i < 4; i++)
+		pthread_create(&thread, NULL, start_programs, i ? NULL : "echo replaced; exit 7");
+	pause();
+}
+
+static void *fault_alone(void *first)
+{
+	pthread_join((pthread_t)first, NULL);
+	fault();
+	return NULL;
+}
+
+static void fault_without_main(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, fault_alone, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+static void *fault_with_others(void *barrier)
+{
+	pthread_barrier_wait(barrier);
+	fault();
+	return NULL;
+}
+
+static void faults_at_once(void)
+{
+	pthread_t thread;
+	pthread_barrier_t barrier;
+	pthread_barrier_init(&barrier, NULL, 8);
+	for (int i = 0; i < 8; i++)
+		pthread_create(&thread, NULL, fault_with_others, &barrier);
+	pause();
+}
+
+static void *raise_for_ever(void *unused)
+{
+	while (!raise(SIGUSR1))
+		continue;
+	return unused;
+}
+
+static void signal_storm(void)
+{
+	pthread_t thread;
+	signal(SIGUSR1, count);
+	for (int i = 0; i < 16; i++)
+		pthread_create(&thread, NULL, raise_for_ever, NULL);
+	for (int i = 0; i < 20; i++)
+		raise(SIGUSR1);
+	puts("the first thread got its turns");
+}
+
+static void forbidden_call(void)
+{
+	struct sock_filter refuse = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 1, &refuse }) == 0);
+}
+
+static void identity(void)
+{
+	printf("uid %d, effective %d\n", getuid(), geteuid());
+}
+
+int main(int argc, char **argv)
+{
+#define HABIT(name) { #name, name }
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} habits[] = {
+		HABIT(fault),          HABIT(blocked_fault),   HABIT(ignored_fault),
+		HABIT(values),         HABIT(survived_faults), HABIT(signalled_waits),
+		HABIT(stopped_wait),   HABIT(queued_signals),  HABIT(threaded_exec),
+		HABIT(faults_at_once), HABIT(signal_storm),    HABIT(fault_without_main),
+		HABIT(forbidden_call), HABIT(identity),
+	};
+	for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
+		if (VARIANT(habits[i].name)) {
+			habits[i].run();
+			return 0;
+		}
+	}
+	return 2;
+}
