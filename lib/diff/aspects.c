@@ -66,6 +66,8 @@ static bool measure_holders(struct moment *moment, struct tally *tally)
 static bool measure_findings(struct moment *moment, struct tally *tally)
 {
 	EACH (finding, moment->findings) {
+		if (is_trigger(*finding))
+			continue;
 		const char *const *field = (*finding)->field;
 		tally_add(tally, (struct measure){ "finding", field[FINDING_RULE], 1,
 		                                   .severity = field[FINDING_SEVERITY],

@@ -28,8 +28,8 @@ const char *report_title(struct moment *moment);
 
 // The sections, for the files beside this one.
 typedef void section(struct report *report);
-section show_verdict, show_findings, show_advice, show_facts, show_warnings, show_states,
-	show_crashes, show_deadlocks, show_locks, show_every_lock, show_lock_ranking,
+section show_verdict, show_trigger, show_findings, show_advice, show_facts, show_warnings,
+	show_states, show_crashes, show_deadlocks, show_locks, show_every_lock, show_lock_ranking,
 	show_other_stacks, show_idle, show_every_thread, show_summary, show_changes, show_time,
 	show_heap, show_chains, show_wait_graph, show_flame, show_thread_groups;
 

@@ -41,6 +41,24 @@ void show_verdict(struct report *report)
 		show_line(report, TONE_PLAIN, "%s", advice.at[0]->field[ADVICE_TEXT]);
 }
 
+void show_trigger(struct report *report)
+{
+	EACH (finding, report->moment->findings) {
+		if (!is_trigger(*finding))
+			continue;
+		const char *fired = record_tag(*finding, "fired");
+		show_heading(report, "Trigger");
+		show_line(report, TONE_PLAIN, "%s%s%s", or_else(fired, ""), fired ? ": " : "",
+		          summary_of(*finding));
+		record_list evidence = remarks_on(report, *finding, RECORD_EVIDENCE);
+		EACH (remark, evidence)
+			report->page->format->item(report->page, (*remark)->field[EVIDENCE_TEXT]);
+		record_list advice = remarks_on(report, *finding, RECORD_ADVICE);
+		EACH (remark, advice)
+			show_line(report, TONE_PLAIN, "%s", (*remark)->field[ADVICE_TEXT]);
+	}
+}
+
 void show_findings(struct report *report)
 {
 	size_t shown = shown_of(report, report->ranked.count, MOST_FINDINGS);

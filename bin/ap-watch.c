@@ -1,0 +1,62 @@
+// Watches a process, captures it when a trigger fires, analyses the capture, and alerts.
+
+#include "watch/watch.h"
+
+static struct watch_options given = { .capture.observe_ms = UINT64_MAX,
+	                              .output = "autopsy-incidents",
+	                              .max_count = 10 };
+
+// clang-format off
+static const struct cli cli = {
+	"ap-watch",
+	"TRIGGER... [OPTION]... -p PID",
+	"Watch a process; when a trigger fires, capture it, write a report and alert.\n"
+	"Times and sizes need their units, as in 200ms, 5s or 2G.",
+	(const struct cli_option[]){
+		{ "pid", 'p', "PID", "the process", .words = &given.capture.pids },
+		{ "latency", 0, "pN:TIME", "trigger: a percentile is over this, as in p99:200ms", .text = &given.latency },
+		{ "silence", 0, "TIME", "trigger: the heartbeat file, or else the log, stops", .text = &given.silence },
+		{ "probe", 0, "COMMAND", "trigger: this fails or is late", .text = &given.probe },
+		{ "cpu", 0, "PERCENT", "trigger: it uses more than this of one CPU", .text = &given.cpu },
+		{ "rss", 0, "SIZE", "trigger: it has more resident memory", .text = &given.rss },
+		{ "threads", 0, "N", "trigger: it has more threads", .text = &given.threads },
+		{ "fds", 0, "N", "trigger: it has more open descriptors", .text = &given.fds },
+		{ "uninterruptible", 0, "TIME", "trigger: a thread stays in state D", .text = &given.uninterruptible },
+		{ "contention", 0, "TIME", "trigger: a lock stays contended", .text = &given.contention },
+		{ "log", 0, "FILE", "the log to follow; - is standard input", .text = &given.log },
+		{ "field", 0, "NAME", "a line's duration: a JSON or logfmt key, or word N", .text = &given.field },
+		{ "pattern", 0, "REGEX", "or this expression's first group", .text = &given.pattern },
+		{ "unit", 0, "UNIT", "of bare numbers in the log: ns, us, ms or s", .text = &given.unit },
+		{ "decimal", 0, "MARK", "point or comma, if the log does not show it", .text = &given.decimal },
+		{ "window", 0, "TIME", "of the percentile (default 60s)", .text = &given.window },
+		{ "min-requests", 0, "N", "in the window, for --latency to fire", .number = &given.min_requests },
+		{ "check", 0, NULL, "only print the figures of the log as it stands", .flag = &given.only_checks },
+		{ "heartbeat", 0, "FILE", "a file that the process keeps touching", .text = &given.heartbeat },
+		{ "probe-timeout", 0, "TIME", "when the probe is late (default 1s)", .text = &given.probe_timeout },
+		{ "for", 0, "TIME", "how long --cpu, --rss, --threads or --fds must last", .text = &given.lasting },
+		{ "interval", 0, "TIME", "between probes and looks at /proc (default 1s)", .text = &given.interval },
+		{ "output", 'o', "DIR", "for the incidents (default autopsy-incidents)", .text = &given.output },
+		{ "baseline", 0, "STREAM", "compare with this, and take no baseline", .text = &given.baseline },
+		{ "exec", 0, "COMMAND", "alert with this; the facts are in $AUTOPSY_*", .text = &given.exec },
+		{ "cooldown", 0, "TIME", "between incidents (default 60s)", .text = &given.cooldown },
+		{ "max-count", 0, "N", "end after so many (default 10; 0 for never)", .number = &given.max_count },
+		{ "budget", 0, "SIZE", "for all incidents in DIR (default 1G)", .text = &given.budget },
+		{ "children", 0, NULL, "watch and capture its descendants too", .flag = &given.capture.with_children },
+		{ "observe", 0, "MS", "as in ap-capture", .number = &given.capture.observe_ms },
+		{ "no-stop", 0, NULL, "as in ap-capture", .flag = &given.capture.never_stops },
+		{ "full", 0, NULL, "as in ap-capture", .flag = &given.capture.is_full },
+		{ "debug-dir", 0, "DIR", "as in ap-stacks", .words = &given.debug_dirs },
+		{ "rules", 0, "FILE", "as in ap-classify", .words = &given.rules },
+		{ 0 } },
+};
+// clang-format on
+
+int main(int argc, char **argv)
+{
+	static struct settings settings;
+	for (char **operand = cli_start(&cli, argc, argv); *operand; operand++)
+		cli_add_word(&given.capture.pids, *operand);
+	settings_read(&settings, &given);
+	return cli_finish(given.only_checks ? check_log_format(&settings)
+	                                    : watch_process(&settings));
+}

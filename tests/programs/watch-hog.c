@@ -1,0 +1,42 @@
+// Idles until a signal tells it to take what its argument names: cpu, rss, threads or fds.
+#include "../../scenarios/scenario.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+
+enum { MANY = 40, MUCH = 64 << 20 };
+
+static void *rest(void *unused)
+{
+	announce("rester");
+	sleep(LIFETIME);
+	return unused;
+}
+
+FRAME static void burn(void)
+{
+	for (volatile unsigned long turns = 0;; turns++)
+		continue;
+}
+
+int main(int argc, char **argv)
+{
+	sigset_t order;
+	sigemptyset(&order);
+	sigaddset(&order, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &order, NULL);
+	alarm(LIFETIME);
+	ready();
+	while (sigwaitinfo(&order, NULL) < 0)
+		continue;
+	if (VARIANT("cpu"))
+		burn();
+	if (VARIANT("rss"))
+		CHECK(mmap(NULL, MUCH, PROT_READ | PROT_WRITE,
+		           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED);
+	if (VARIANT("threads"))
+		start_many(MANY, rest, NULL);
+	for (int i = 0; VARIANT("fds") && i < MANY; i++)
+		CHECK(dup(STDOUT_FILENO) >= 0);
+	return ready_and_rest();
+}
