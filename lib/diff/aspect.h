@@ -30,5 +30,7 @@ struct aspect {
 	bool is_latest; // the last sample of a series stands for it, and not the mean of all
 };
 
+bool measure_heap(struct moment *moment, struct tally *tally);
+
 extern const struct aspect aspects[];
 extern const size_t aspect_count;

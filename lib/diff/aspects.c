@@ -153,5 +153,6 @@ const struct aspect aspects[] = {
 	{ measure_descriptor_total, UNIT_COUNT },
 	{ measure_descriptors, UNIT_COUNT },
 	{ measure_modules, UNIT_TEXT },
+	{ measure_heap, UNIT_BYTES, .is_latest = true },
 };
 const size_t aspect_count = COUNT(aspects);

@@ -116,3 +116,9 @@ bool is_passing_data(struct moment *moment, const struct thread *thread);
 
 // Whether the thread reads something that may just as well be its next piece of work.
 bool is_unclear_read(struct moment *moment, const struct thread *thread);
+
+// Whether these last words of a process, which may be NULL, are those of malloc's own checks.
+bool is_allocator_message(const char *message);
+
+// Whether the snapshot is about memory and not about threads, as when ap-heap is its source.
+bool has_only_heaps(struct moment *moment);

@@ -159,6 +159,13 @@ static bool is_bus_error(const struct crash *crash, struct diagnosis *found)
 	return true;
 }
 
+bool is_allocator_message(const char *message)
+{
+	return message && !strstr(message, "ssertion") &&
+	       (strstr(message, "free") || strstr(message, "alloc") || strstr(message, "corrupt") ||
+	        strstr(message, "chunk"));
+}
+
 static bool is_abort(const struct crash *crash, struct diagnosis *found)
 {
 	struct moment *moment = crash->moment;
@@ -181,8 +188,7 @@ static bool is_abort(const struct crash *crash, struct diagnosis *found)
 	} else if (strstr(message, "*** ")) {
 		found->what = "was aborted by a check against buffer overflows";
 		found->advice = "Check the sizes of the buffers that this function writes to.";
-	} else if (strstr(message, "free") || strstr(message, "alloc") ||
-	           strstr(message, "corrupt") || strstr(message, "chunk")) {
+	} else if (is_allocator_message(message)) {
 		found->what = "was aborted by the allocator, which found a double free or a "
 			      "damaged heap,";
 		found->advice = "The damage may have been done earlier and elsewhere: run with "

@@ -194,6 +194,8 @@ static bool has_alarm(const struct analysis *analysis)
 
 void judge_health(struct analysis *analysis)
 {
+	if (has_only_heaps(analysis->moment))
+		return;
 	struct gaps gaps = { analysis };
 	if (analysis->runtime)
 		add_gap(&gaps,

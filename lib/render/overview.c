@@ -37,9 +37,10 @@ void show_facts(struct report *report)
 		ADD_ROW(report, &table, "Time",
 		        say(moment, "%s%s", snapshot->field[SNAPSHOT_TIME],
 		            same(record_tag(snapshot, "time"), "mtime") ? " (of the file)" : ""));
-	ADD_ROW(report, &table,
-	        same(record_tag(snapshot, "kind"), "profile") ? "Samples" : "Threads",
-	        count_cell(report, moment_weight(moment)));
+	if (moment->threads.count)
+		ADD_ROW(report, &table,
+		        same(record_tag(snapshot, "kind"), "profile") ? "Samples" : "Threads",
+		        count_cell(report, moment_weight(moment)));
 	report->page->format->table(report->page, &table);
 }
 

@@ -1,0 +1,59 @@
+// Where the memory went: by kind, and inside glibc's malloc by arena, size and type.
+
+#include "heap/survey.h"
+
+#include <unistd.h>
+
+enum { DEFAULT_INTERVAL_MS = 1000, LONGEST_INTERVAL_MS = 86400000 };
+
+static struct search search;
+static struct sampling live = { { .is_full = true }, UINT64_MAX, UINT64_MAX };
+
+static const struct cli cli = {
+	"ap-heap",
+	"[OPTION]... [CORE | STREAM]...\n       ap-heap [OPTION]... -p PID",
+	"Print where the memory went, from full cores, the cores of a stream, or a live process.\n"
+	"-p pauses the process while its memory is copied.",
+	(const struct cli_option[]){
+		{ "pid", 'p', "PID", "read this live process; may be repeated", .words = &live.capture.pids },
+		{ "children", 0, NULL, "and all of its descendants", .flag = &live.capture.with_children },
+		{ "count", 'n', "COUNT", "take a series of this many samples", .number = &live.count },
+		{ "interval", 'i', "MS", "wait this long between them (default 1000)", .number = &live.interval_ms },
+		{ "no-stop", 0, NULL, "never pause; a busy heap may then be read only in part", .flag = &live.capture.never_stops },
+		SEARCH_OPTIONS(search),
+		{ 0 },
+	},
+};
+
+static void check_options(char **files)
+{
+	const struct capture_options *capture = &live.capture;
+	bool has_count = live.count != UINT64_MAX, has_interval = live.interval_ms != UINT64_MAX;
+	if (capture->pids.count && *files)
+		cli_misuse("give either cores or -p, not both");
+	if (!capture->pids.count && (capture->with_children || capture->never_stops || has_count || has_interval))
+		cli_misuse("--children, --count, --interval and --no-stop go with -p");
+	if (!capture->pids.count && !*files && isatty(STDIN_FILENO))
+		cli_misuse("name a core file, or a process with -p");
+	if (has_interval && !has_count)
+		cli_misuse("--interval goes with --count");
+	live.count = has_count ? live.count : 1;
+	live.interval_ms = has_interval ? live.interval_ms : DEFAULT_INTERVAL_MS;
+	if (!live.count)
+		cli_misuse("--count takes a number from 1 up");
+	if (live.interval_ms > LONGEST_INTERVAL_MS)
+		cli_misuse("--interval is limited to %d ms", LONGEST_INTERVAL_MS);
+}
+
+int main(int argc, char **argv)
+{
+	char **files = cli_start(&cli, argc, argv);
+	check_options(files);
+	struct why why;
+	if (!search_start(&search, &why))
+		cli_die("%s", why.text);
+	CLEANUP(writer_free) struct writer out = { stdout };
+	bool succeeded = live.capture.pids.count ? survey_live(&out, &search, &live)
+	                                         : survey_files(&out, &search, files);
+	return cli_finish(succeeded ? 0 : EXIT_TROUBLE);
+}

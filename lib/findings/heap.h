@@ -1,0 +1,11 @@
+// What the rules about the heap share.
+#pragma once
+
+#include "findings/analysis.h"
+#include "series/heap.h"
+
+// "The heap", or "The heap of process 88" if there are several processes.
+const char *heap_words(struct moment *moment, const struct heap_facts *facts);
+
+// Whether it added a finding.
+bool find_heap_damage(struct analysis *analysis, const struct heap_facts *facts);
