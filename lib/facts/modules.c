@@ -20,8 +20,7 @@ void describe_modules(struct process_facts *process)
 		write_text(out, module->build_id);
 		write_text(out, symbols_of(module));
 		write_text(out, module->path);
-		if (module->binary && (go_table_section(module->binary->image) ||
-		                       image_section(module->binary->image, ".go.buildinfo")))
+		if (module->binary && module->binary->go.is_go)
 			write_tag(out, "lang", "go");
 		write_end(out);
 	}

@@ -44,6 +44,7 @@ static void format_frame(struct process_facts *process, const struct stack_frame
 			write_tag_offset(out, "entry", site->entry + module->bias - module->start);
 		write_flag(out, "inline", i + 1 < count);
 		write_tag(out, "via", via_name(frame->via));
+		write_tag(out, "lang", site ? site->lang : NULL);
 		write_end(out);
 	}
 }
@@ -92,6 +93,14 @@ void describe_frames(struct process_facts *process, const char *tid, const struc
 	}
 }
 
+static void take_frames(struct stack *stack, const struct stack *better)
+{
+	stack->frames.count = 0;
+	EACH (frame, better->frames)
+		*PUSH(&stack->arena, stack->frames) = *frame;
+	stack->stop = better->stop;
+}
+
 static void describe_thread_itself(struct process_facts *process, const struct thread_facts *thread,
                                    const struct record *own)
 {
@@ -103,6 +112,8 @@ static void describe_thread_itself(struct process_facts *process, const struct t
 	const struct strand *strand = &process->strand;
 	bool is_strand =
 		inspect_thread(&process->inspection, task, thread->stack, &process->strand);
+	if (strand->stack)
+		take_frames(thread->stack, strand->stack);
 	WRITE_TEXTS(out, RECORD_THREAD, thread->tid, process->pid,
 	            or_else(strand->name, own ? own->field[THREAD_NAME] : name));
 	struct descriptor descriptor;

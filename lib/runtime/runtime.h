@@ -24,7 +24,7 @@ struct strand {
 	const char *doing; // the runtime's word for a wait, which a doing rule classifies; or NULL
 	uint64_t awaits;   // the address of what it waits for, or 0
 	bool has_moved;    // its frames or its wait changed under us
-	const struct stack *stack;         // the native frames of one of its own, or NULL
+	const struct stack *stack;         // its native frames; NULL to keep a kernel thread's
 	LIST(struct runtime_frame) frames; // innermost first
 	LIST(struct runtime_tag) tags;
 };

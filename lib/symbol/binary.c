@@ -148,27 +148,31 @@ static const char *choose_name(const char *from_dwarf, const struct elf_symbol *
 	                                                                     : from_dwarf;
 }
 
-const struct site *binary_site(struct binary *binary, uint64_t address)
+static size_t native_places(struct binary *binary, uint64_t address, struct place *places,
+                            uint64_t *entry)
 {
-	void **slot = map_slot_number(binary->arena, &binary->sites, address);
-	if (*slot)
-		return *slot;
-	struct place places[MOST_INLINED];
 	places[0] = (struct place){ 0 };
 	size_t count = !binary->search->skips_debug_files && dwarf_of(binary)
 	                       ? scopes_at(binary->arena, &binary->scopes, address, places)
 	                       : 0;
 	count = MAX(count, 1);
 	binary->missing = or_else(binary->missing, binary->scopes.missing_split);
-
-	struct site *site = arena_alloc(binary->arena, sizeof *site + count * sizeof *places);
-	const struct elf_symbol *symbol = function_symbol(binary, address, &site->entry);
+	const struct elf_symbol *symbol = function_symbol(binary, address, entry);
 	places[count - 1].function = choose_name(places[count - 1].function, symbol);
-	struct go_function go;
-	if (!places[count - 1].file && go_function_at(&binary->go, address, &go)) {
-		places[count - 1] = (struct place){ go.name, go.file, go.line };
-		site->entry = go.entry;
-	}
+	return count;
+}
+
+const struct site *binary_site(struct binary *binary, uint64_t address)
+{
+	void **slot = map_slot_number(binary->arena, &binary->sites, address);
+	if (*slot)
+		return *slot;
+	struct place places[MOST_INLINED];
+	uint64_t entry;
+	size_t in_go = go_places_at(&binary->go, address, places, &entry);
+	size_t count = in_go ? in_go : native_places(binary, address, places, &entry);
+	struct site *site = arena_alloc(binary->arena, sizeof *site + count * sizeof *places);
+	*site = (struct site){ entry, in_go ? "go" : NULL };
 	for (site->count = 0; site->count < count; site->count++) {
 		site->places[site->count] = places[site->count];
 		site->places[site->count].function =

@@ -10,8 +10,9 @@
 
 // All that is known about one code address.
 struct site {
-	uint64_t entry; // of the function; 0 if unknown
-	size_t count;   // at least 1: the inlined calls, innermost first, then the real function
+	uint64_t entry;   // of the function; 0 if unknown
+	const char *lang; // NULL for C and its like
+	size_t count;     // at least 1: the inlined calls, innermost first, then the real function
 	struct place places[];
 };
 

@@ -82,6 +82,7 @@ bool go_open(struct inspection *inspection);
 bool go_read_g(struct space *space, const struct go_layout *layout, uint64_t address, struct g *g);
 void go_glance(struct inspection *inspection, const struct task *const *held, size_t count);
 bool go_survey(struct inspection *inspection);
+void undo_relay(struct space *space);
 
 // The kernel's threads, by where their stacks end.
 struct carrier {

@@ -151,6 +151,7 @@ bool go_survey(struct inspection *inspection)
 		note_runtime_gap(inspection, "damaged", "the list of goroutines is damaged");
 		return false;
 	}
+	undo_relay(inspection->space);
 	add_goroutines(survey, all.array, all.count);
 	EACH (goroutine, survey->goroutines)
 		if (goroutine->task)

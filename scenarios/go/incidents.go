@@ -1,0 +1,392 @@
+// Each variant stages one incident, or its healthy twin. Goroutines announce their roles by id.
+package main
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const crowd = 20
+
+var variants = map[string]func(){
+	"mutex":         func() { start(refresh); gather("Mutex).Lock(", lookup) },
+	"mutex-idle":    func() { jobs := make(chan int); gather("[chan receive", func() { work(jobs) }) },
+	"mutex-load":    mutexLoad,
+	"leaked":        func() { leak(); gather("Mutex).Lock(", lookup) },
+	"io":            func() { s := new(store); start(s.fetch); gather("Mutex).Lock(", s.get) },
+	"syscall":       func() { s := new(store); start(s.readPipe); gather("Mutex).Lock(", s.get) },
+	"cpu":           func() { s := new(store); start(s.compute); gather("Mutex).Lock(", s.get) },
+	"shards":        shards,
+	"cond":          func() { cond(true) },
+	"cond-idle":     func() { cond(false) },
+	"once":          once,
+	"deadlock":      func() { transfers(true) },
+	"deadlock-idle": func() { transfers(false) },
+	"reentry":       func() { s := new(store); go s.reenter(); await("Mutex).Lock(", 1) },
+	"writer":        func() { t := new(table); start(t.rebuild); gather("RLock(", t.read) },
+	"reader":        func() { readers((*table).scan) },
+	"reader-idle":   func() { t := new(table); start(t.scan); start(t.scan); t.read() },
+	"reader-twice":  func() { readers((*table).scanTwice) },
+	"senders":       func() { results := make(chan int); gather("[chan send", func() { report(results) }) },
+	"senders-idle":  func() { results := make(chan int); go report(results); await("[chan send", 1) },
+	"hot":           func() { start(spin) },
+	"log":           stalledLog,
+	"database":      func() { database(true) },
+	"database-idle": func() { database(false) },
+	"handlers":      func() { serve(func() { <-never }); await("[chan receive", crowd) },
+	"handlers-idle": func() { serve(func() {}); requests.Wait() },
+	"upstream":      upstream,
+}
+
+func main() {
+	runtime.GOMAXPROCS(2)
+	variants[os.Args[1]]()
+	fmt.Println("ready 0")
+	rest()
+}
+
+var (
+	never = make(chan int)
+	held  = make(chan bool)
+)
+
+func rest() { time.Sleep(300 * time.Second) }
+
+func announce(role string) {
+	header := make([]byte, 64)
+	fmt.Printf("%s %d/g%s\n", role, os.Getpid(), bytes.Fields(header[:runtime.Stack(header, false)])[1])
+}
+
+// A goroutine that is on a thread goes by that thread's id.
+func announceThread(role string) {
+	runtime.LockOSThread()
+	announce(role)
+	fmt.Println(role, syscall.Gettid())
+}
+
+func await(text string, count int) {
+	dump := make([]byte, 1<<20)
+	for {
+		found := 0
+		for _, each := range strings.Split(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
+			if strings.Contains(each, text) && !strings.Contains(each, " [run") {
+				found++
+			}
+		}
+		if found >= count {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func start(holder func()) {
+	go holder()
+	<-held
+}
+
+func gather(until string, waiter func()) {
+	for i := 0; i < crowd; i++ {
+		go func() { announce("waiter"); waiter() }()
+	}
+	await(until, crowd)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+var (
+	cacheMu sync.Mutex
+	cache   int
+)
+
+func refresh() {
+	announce("holder")
+	cacheMu.Lock()
+	defer cacheMu.Unlock()
+	held <- true
+	time.Sleep(300 * time.Second)
+}
+
+func lookup() {
+	cacheMu.Lock()
+	defer cacheMu.Unlock()
+	cache++
+}
+
+// The goroutine that sleeps has used the lock and will again, but does not hold it.
+func leak() {
+	start(func() {
+		for {
+			lookup()
+			held <- true
+			rest()
+		}
+	})
+	cacheMu.Lock()
+}
+
+func work(jobs chan int) {
+	for range jobs {
+		lookup()
+	}
+}
+
+func mutexLoad() {
+	jobs := make(chan int)
+	gather("[chan receive", func() { work(jobs) })
+	go func() {
+		for {
+			jobs <- 1
+		}
+	}()
+}
+
+func report(results chan int) { results <- 1 }
+
+func spin() {
+	announceThread("holder")
+	held <- true
+	for {
+		cache++
+	}
+}
+
+type store struct {
+	value int
+	mu    sync.Mutex
+}
+
+func (s *store) get() {
+	s.mu.Lock()
+	s.value++
+	s.mu.Unlock()
+}
+
+func (s *store) fetch() {
+	announce("holder")
+	peer := must(net.Dial("tcp", listen().Addr().String()))
+	s.mu.Lock()
+	held <- true
+	s.value, _ = peer.Read(make([]byte, 1))
+	s.mu.Unlock()
+}
+
+func (s *store) readPipe() {
+	announceThread("holder")
+	ends := make([]int, 2)
+	syscall.Pipe(ends)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held <- true
+	syscall.Read(ends[0], make([]byte, 1))
+}
+
+func (s *store) compute() {
+	announceThread("holder")
+	s.mu.Lock()
+	held <- true
+	for s.value >= 0 {
+		s.value++
+	}
+	s.mu.Unlock()
+}
+
+func (s *store) reenter() {
+	announce("holder")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.get()
+}
+
+// A defer in a loop is compiled in another way.
+func hold(stores ...*store) {
+	for _, s := range stores {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+	}
+	held <- true
+	rest()
+}
+
+// Several goroutines have the same stack, each with a lock of its own.
+func shards() {
+	stores := make([]store, 4)
+	for i := range stores {
+		s, role := &stores[i], []string{"other", "other", "holder", "other"}[i]
+		start(func() { announce(role); hold(new(store), s) })
+	}
+	gather("Mutex).Lock(", stores[2].get)
+}
+
+// Those who wait on a condition are going to unlock its mutex, but do not hold it.
+func cond(isHeld bool) {
+	s := new(store)
+	changed := sync.NewCond(&s.mu)
+	for i := 0; i < 3; i++ {
+		go func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			changed.Wait()
+		}()
+	}
+	await("[sync.Cond.Wait", 3)
+	if isHeld {
+		start(func() { announce("holder"); hold(s) })
+		gather("Mutex).Lock(", s.get)
+	}
+}
+
+func once() {
+	var setUp sync.Once
+	start(func() { announce("holder"); setUp.Do(func() { held <- true; rest() }) })
+	gather("Mutex).Lock(", func() { setUp.Do(rest) })
+}
+
+func transfer(from, to *store, meet func()) {
+	announce("holder")
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	meet()
+	to.mu.Lock()
+	defer to.mu.Unlock()
+	to.value++
+}
+
+func transfers(atOnce bool) {
+	a, b := new(store), new(store)
+	if !atOnce {
+		start(func() { transfer(a, b, func() {}); held <- true; <-never })
+		start(func() { transfer(b, a, func() {}); held <- true; <-never })
+		return
+	}
+	go transfer(a, b, func() { held <- true })
+	go transfer(b, a, func() { <-held })
+	await("Mutex).Lock(", 2)
+}
+
+type table struct {
+	rows int
+	sync.RWMutex
+}
+
+func (t *table) read() {
+	t.RLock()
+	defer t.RUnlock()
+}
+
+func (t *table) write() {
+	t.Lock()
+	t.rows++
+	t.Unlock()
+}
+
+func (t *table) rebuild() {
+	announce("holder")
+	t.Lock()
+	defer t.Unlock()
+	held <- true
+	rest()
+}
+
+func (t *table) scan() {
+	announce("holder")
+	t.RLock()
+	held <- true
+	rest()
+	t.RUnlock()
+}
+
+func (t *table) scanTwice() {
+	announce("holder")
+	t.RLock()
+	defer t.RUnlock()
+	held <- true
+	await("RLock(", crowd)
+	t.read()
+}
+
+// Writers wait for one reader, and the other readers wait for the writers.
+func readers(first func(*table)) {
+	t := new(table)
+	start(func() { first(t) })
+	go t.write()
+	go t.write()
+	await("RWMutex).Lock(", 2)
+	gather("RLock(", t.read)
+	for time.Sleep(time.Millisecond); isAwaiting(); {
+	}
+}
+
+func isAwaiting() bool {
+	dump := make([]byte, 1<<20)
+	return bytes.Contains(dump[:runtime.Stack(dump, true)], []byte("main.await("))
+}
+
+var listeners []net.Listener
+
+func listen() net.Listener {
+	listeners = append(listeners, must(net.Listen("tcp", "127.0.0.1:0")))
+	return listeners[len(listeners)-1]
+}
+
+func stalledLog() {
+	peer := must(net.Dial("tcp", listen().Addr().String()))
+	go func() { announce("holder"); peer.Write(make([]byte, 64<<20)) }()
+	await("waitWrite(", 1)
+	gather("rwlock(", func() { fmt.Fprintln(peer, "a line") })
+}
+
+type connection struct{}
+
+func (connection) Open(string) (driver.Conn, error)    { return connection{}, nil }
+func (connection) Prepare(string) (driver.Stmt, error) { return nil, errors.New("no statements") }
+func (connection) Begin() (driver.Tx, error)           { return nil, errors.New("no transactions") }
+func (connection) Close() error                        { return nil }
+
+func database(leaks bool) {
+	sql.Register("nothing", connection{})
+	db := must(sql.Open("nothing", ""))
+	db.SetMaxOpenConns(1)
+	only := must(db.Conn(context.Background()))
+	gather("(*DB).conn(", func() { db.Ping(); <-never })
+	if !leaks {
+		only.Close()
+		await("[chan receive", crowd)
+	}
+}
+
+var requests sync.WaitGroup
+
+func serve(handle func()) {
+	listener := listen()
+	go http.Serve(listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { handle() }))
+	requests.Add(crowd)
+	for i := 0; i < crowd; i++ {
+		client := must(net.Dial("tcp", listener.Addr().String()))
+		io.WriteString(client, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		go func() { client.Read(make([]byte, 1024)); requests.Done(); <-never; client.Close() }()
+	}
+}
+
+func upstream() {
+	address := "http://" + listen().Addr().String()
+	gather("(*persistConn).roundTrip(", func() { http.Get(address) })
+}
