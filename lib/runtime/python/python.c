@@ -1,9 +1,93 @@
-#include "runtime/runtime.h"
+// CPython 3.10 to 3.14.
 
-static bool open_runtime(struct inspection *inspection)
+#include "runtime/python/threads.h"
+
+// Threads that are asleep during a capture's pause seldom wake before we read them.
+static void glance(struct inspection *inspection, const struct task *const *held, size_t count)
 {
-	(void)inspection;
-	return false;
+	if (!count)
+		return;
+	struct py_process *process = py_read_process(inspection, held, count);
+	EACH (thread, process->threads)
+		py_entered(&process->py, *thread);
 }
 
-const struct runtime python_runtime = { "python", open_runtime };
+static void describe_gils(struct py_process *process)
+{
+	struct inspection *inspection = process->py.inspection;
+	EACH (gil, process->gils) {
+		*PUSH(inspection->arena, inspection->names) =
+			(struct runtime_name){ gil->address, "GIL" };
+		if (gil->holder)
+			*PUSH(inspection->arena, inspection->owners) =
+				(struct runtime_owner){ gil->address, gil->holder->task->tid,
+				                        .how = "gil" };
+	}
+}
+
+static bool survey(struct inspection *inspection)
+{
+	const struct snapshot *snapshot = inspection->space->snapshot;
+	LIST(const struct task *) tasks = { 0 };
+	EACH (task, snapshot->tasks)
+		*PUSH(inspection->arena, tasks) = task;
+	struct py_process *process = inspection->state =
+		py_read_process(inspection, tasks.at, tasks.count);
+	if (!process->is_whole)
+		note_runtime_gap(
+			inspection, "missing",
+			"Python's list of threads is damaged or not in %s, so some threads "
+			"have only native frames",
+			snapshot->source);
+	py_find_waits(process);
+	py_find_holders(process);
+	py_name_locks(process);
+	describe_gils(process);
+	return process->threads.count; // a program may load Python and never start it
+}
+
+// The native frame that has the address, from this one outward; or else the stack's end.
+static size_t frame_around(const struct stack *stack, size_t index, uint64_t address)
+{
+	for (; index + 1 < stack->frames.count; index++)
+		if (stack->frames.at[index].sp <= address &&
+		    address < stack->frames.at[index + 1].sp)
+			return index;
+	return stack->frames.count;
+}
+
+static bool read_thread(struct inspection *inspection, const struct task *task,
+                        const struct stack *stack, struct strand *strand)
+{
+	struct py_process *process = inspection->state;
+	struct python *py = &process->py;
+	struct py_thread *thread = map_get_number(&process->by_tid, (uint64_t)task->tid);
+	if (!thread)
+		return false;
+	size_t native = 0;
+	const py_frame_list *frames = py_frames(py, thread);
+	EACH (frame, *frames) {
+		native = frame_around(stack, native, frame->anchor);
+		*PUSH(inspection->arena, strand->frames) =
+			(struct runtime_frame){ py_place(py, frame),
+			                        or_else(py_module(py, frame), "[python]"),
+			                        .native = native };
+	}
+	strand->name = py_thread_name(process, thread);
+	strand->doing = thread->doing;
+	strand->awaits = thread->awaits;
+	strand->joins = thread->joins ? thread->joins->task->tid : 0;
+	if ((thread->is_cut || py_is_exhausted(py)) && !process->has_told_of_cut) {
+		process->has_told_of_cut = true;
+		note_runtime_gap(
+			inspection, py_is_exhausted(py) ? "limit" : "missing",
+			"the Python stack of thread %d, and perhaps of others, ends early: "
+			"%s",
+			task->tid,
+			py_is_exhausted(py) ? "there is too much to read"
+					    : "it was changing, is damaged or was not kept");
+	}
+	return true;
+}
+
+const struct runtime python_runtime = { "python", python_open, glance, survey, read_thread };

@@ -1,0 +1,52 @@
+// Where CPython keeps things, in the versions that we read.
+#pragma once
+
+#include "runtime/runtime.h"
+
+// Offsets that differ between versions, named after the structure and its member.
+enum field {
+	RUNTIME_INTERPRETERS,
+	RUNTIME_GIL,
+	INTERPRETER_NEXT,
+	INTERPRETER_THREADS,
+	INTERPRETER_GIL,
+	TSTATE_NEXT,
+	TSTATE_INTERPRETER,
+	TSTATE_FRAME,
+	TSTATE_CFRAME,
+	TSTATE_IDENT,
+	TSTATE_NATIVE_ID,
+	CFRAME_PREVIOUS,
+	CFRAME_FRAME,
+	PYFRAME_PREVIOUS,
+	PYFRAME_CODE,
+	PYFRAME_GLOBALS,
+	PYFRAME_INSTRUCTION,
+	PYFRAME_LOCALS,
+	PYFRAME_OWNER,
+	GENERATOR_FRAME,
+	CODE_NAME,
+	CODE_FILE,
+	CODE_FIRST_LINE,
+	CODE_LINES,
+	CODE_HANDLERS,
+	CODE_NAMES,
+	CODE_LOCAL_NAMES,
+	CODE_STACK_SIZE,
+	CODE_FIRST_TRACEABLE,
+	CODE_INSTRUCTIONS,
+	STRING_ASCII,
+	STRING_OTHER,
+	TUPLE_ITEMS,
+	TYPE_SHARED_KEYS,
+	VALUES_ITEMS,
+	PYTHON_FIELDS
+};
+
+struct python_layout {
+	int minor;        // as in 3.minor
+	uint64_t runtime; // the address of _PyRuntime
+	uint16_t offset[PYTHON_FIELDS];
+};
+
+bool python_open(struct inspection *inspection);

@@ -1,0 +1,209 @@
+// From the word that a thread sleeps on to the Python object that it waits for.
+
+#include "runtime/python/threads.h"
+#include "snapshot/futex.h"
+
+enum { GIL_SIZE = 208, METHOD_SELF = 24, STACK_WORDS = 64 };
+
+// Since 3.13, many waits park the thread on a semaphore of its own. The address that it really
+// waits for is just before that, in a struct wait_entry.
+enum { PARKED_ON_BEFORE = 8, LARGEST_OBJECT = 96 };
+
+// The types that a thread can wait for. At `lock` each has a PyMutex or a pointer to a semaphore.
+static const struct primitive {
+	const char *type, *doing;
+	uint64_t lock, owner; // offsets; 0 if it records no owner
+	bool is_lock;
+} primitives[] = {
+	{ "_thread.lock", "lock", 16, 0, true },
+	{ "_thread.RLock", "rlock", 16, 24, true },
+	{ "_io.BufferedWriter", "stream", 104, 112, true },
+	{ "_io.BufferedReader", "stream", 104, 112, true },
+	{ "_io.BufferedRandom", "stream", 104, 112, true },
+	{ "_queue.SimpleQueue", "queue", 16 },
+};
+
+struct sleeper {
+	struct py_thread *thread;
+	uint64_t word, parked_on;
+	const struct primitive *primitive; // these two once it is known
+	uint64_t object;
+};
+
+// The object may be stale, so its type alone proves nothing.
+static bool try_object(struct python *py, struct sleeper *sleeper, uint64_t object)
+{
+	const char *type = object % 8 ? NULL : py_type_name(py, object);
+	for (const struct primitive *it = primitives; type && it < primitives + COUNT(primitives);
+	     it++) {
+		if (same(type, it->type) && (py_word(py, object + it->lock) == sleeper->word ||
+		                             sleeper->parked_on - object < LARGEST_OBJECT)) {
+			sleeper->primitive = it;
+			sleeper->object = object;
+			return true;
+		}
+	}
+	return false;
+}
+
+// The call that waits has the object, or a method bound to it, among its operands.
+static bool try_operands(struct python *py, struct sleeper *sleeper)
+{
+	const py_frame_list *frames = py_frames(py, sleeper->thread);
+	for (size_t i = 0; frames->count && i < py_operand_room(py, frames->at); i++) {
+		uint64_t object = py_operand(py, frames->at, i);
+		if (starts_with(py_type_name(py, object), "builtin_"))
+			object = py_word(py, object + METHOD_SELF);
+		if (try_object(py, sleeper, object))
+			return true;
+	}
+	return false;
+}
+
+// When native code lies between, as in print, the object is at hand there.
+static bool try_native_frames(struct python *py, struct sleeper *sleeper)
+{
+	const struct arch *arch = py->inspection->space->snapshot->arch;
+	struct registers registers = task_registers(arch, sleeper->thread->task);
+	for (int reg = 0; reg < arch->registers; reg++)
+		if (registers.known & arch->preserved & BIT(reg) &&
+		    try_object(py, sleeper, registers.value[reg]))
+			return true;
+	for (uint64_t i = 0; i < STACK_WORDS; i++)
+		if (try_object(py, sleeper, py_word(py, registers.value[arch->sp] + 8 * i)))
+			return true;
+	return false;
+}
+
+static bool is_in(struct python *py, const struct py_frame *frame, const char *module,
+                  const char *function)
+{
+	return same(py_module(py, frame), module) &&
+	       ends_with(py_place(py, frame).function, function);
+}
+
+uint64_t py_condition_awaited(struct python *py, struct py_thread *thread)
+{
+	const py_frame_list *frames = py_frames(py, thread);
+	for (size_t i = 0; i < MIN(frames->count, 2); i++)
+		if (is_in(py, &frames->at[i], "threading", "wait") &&
+		    py_local(py, &frames->at[i], "waiter"))
+			return py_local(py, &frames->at[i], "self");
+	return 0;
+}
+
+static struct py_lock *await_lock(struct py_process *process, struct py_thread *thread,
+                                  const char *doing, uint64_t address)
+{
+	struct arena *arena = process->py.arena;
+	void **slot = map_slot_number(arena, &process->lock_at, address);
+	if (!*slot)
+		*slot = *PUSH(arena, process->locks) = NEW(arena, struct py_lock);
+	struct py_lock *lock = *slot;
+	lock->address = thread->awaits = address;
+	thread->doing = doing;
+	lock->waiter = lock->waiter ? lock->waiter : thread;
+	return lock;
+}
+
+// join waits for a lock that the other thread holds for life, or since 3.13 for an event.
+static bool note_join(struct py_process *process, struct py_thread *thread)
+{
+	struct python *py = &process->py;
+	const struct py_frame *top = thread->frames.at;
+	if (!top ||
+	    !(is_in(py, top, "threading", "_wait_for_tstate_lock") ||
+	      is_in(py, top, "threading", "join") || is_in(py, top, "threading", "_shutdown")))
+		return false;
+	uint64_t ident = py_integer(py, py_attribute(py, py_local(py, top, "self"), "_ident"));
+	thread->doing = "join";
+	thread->joins = ident ? map_get_number(&process->by_ident, ident) : NULL;
+	return true;
+}
+
+// Each module that is being imported has a lock, written in Python.
+static bool note_import(struct py_process *process, struct py_thread *thread)
+{
+	struct python *py = &process->py;
+	uint64_t self = thread->frames.count ? py_local(py, thread->frames.at, "self") : 0;
+	if (!py_is(py, self, "_ModuleLock"))
+		return false;
+	struct py_lock *lock = await_lock(process, thread, "import", self);
+	lock->records_owner = true;
+	lock->owner_ident = py_integer(py, py_attribute(py, self, "owner"));
+	lock->name = arena_format(py->arena, "import(%s)",
+	                          or_else(py_text(py, py_attribute(py, self, "name")), "?"));
+	return true;
+}
+
+// Condition.wait, and so Event, Queue and the rest, sleeps on a new lock that it holds itself.
+static bool note_condition(struct python *py, struct py_thread *thread, uint64_t lock)
+{
+	uint64_t condition = py_condition_awaited(py, thread);
+	if (!condition || py_local(py, thread->frames.at, "waiter") != lock)
+		return false;
+	thread->doing = "condition";
+	thread->awaits = condition;
+	return true;
+}
+
+static void note_primitive(struct py_process *process, const struct sleeper *sleeper)
+{
+	struct python *py = &process->py;
+	const struct primitive *primitive = sleeper->primitive;
+	if (!primitive->is_lock) {
+		sleeper->thread->doing = primitive->doing;
+		sleeper->thread->awaits = sleeper->object;
+		return;
+	}
+	struct py_lock *lock =
+		await_lock(process, sleeper->thread, primitive->doing, sleeper->object);
+	lock->records_owner = primitive->owner;
+	if (primitive->owner)
+		lock->owner_ident = py_word(py, sleeper->object + primitive->owner);
+}
+
+// The word on which the thread is in a futex wait, or 0.
+static uint64_t awaited_word(struct space *space, const struct task *task)
+{
+	const struct arch *arch = space->snapshot->arch;
+	struct system_call call;
+	return !(task->unknown & BIT(arch->pc)) &&
+	                       arch->in_syscall(task->slot, &space->code, &call) &&
+	                       futex_use_of(arch, &call)
+	               ? call.argument[0]
+	               : 0;
+}
+
+// The thread that is handing the GIL over also sleeps on a word inside it.
+static bool note_gil(struct py_process *process, struct py_thread *thread, uint64_t word)
+{
+	EACH (gil, process->gils) {
+		if (word - gil->address < GIL_SIZE && gil->holder != thread) {
+			thread->doing = "gil";
+			thread->awaits = gil->address;
+		}
+		if (word - gil->address < GIL_SIZE)
+			return true;
+	}
+	return false;
+}
+
+static void find_wait(struct py_process *process, struct py_thread *thread)
+{
+	struct python *py = &process->py;
+	struct sleeper sleeper = { thread, awaited_word(py->inspection->space, thread->task) };
+	if (!sleeper.word || note_gil(process, thread, sleeper.word) ||
+	    !py_frames(py, thread)->count || note_join(process, thread))
+		return;
+	sleeper.parked_on = py->minor >= 13 ? py_word(py, sleeper.word - PARKED_ON_BEFORE) : 0;
+	if ((try_operands(py, &sleeper) || try_native_frames(py, &sleeper)) &&
+	    !note_condition(py, thread, sleeper.object) && !note_import(process, thread))
+		note_primitive(process, &sleeper);
+}
+
+void py_find_waits(struct py_process *process)
+{
+	EACH (thread, process->threads)
+		find_wait(process, *thread);
+}

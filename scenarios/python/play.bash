@@ -1,0 +1,12 @@
+# shellcheck disable=SC2034,SC2154 # stage reads target, and sets scenarios, name, variant and pid
+# Plays a variant of the scenario's Python program, with the interpreter in SCENARIO_PYTHON.
+# Debian packages: python3
+
+python=${SCENARIO_PYTHON:-/usr/bin/python3}
+need "$python"
+launch log "$python" -BEs "$scenarios/$name.py" "$variant"
+target=$pid
+poll grep -q '^ready ' log
+! grep -q '^busy ' log || poll has_computed "$target"
+poll at_rest
+sed -n 's/^child //p' log >>pids

@@ -1,0 +1,149 @@
+"""Threads and pools: the GIL, exhausted pools, and idle ones of every kind."""
+
+import concurrent.futures
+import ctypes
+import http.server
+import multiprocessing
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+import urllib.request
+
+from scene import announce, hang, play, ready, start, variant
+
+
+def crunch(gate):
+    gate.wait()
+    n = 0
+    while True:
+        n = (n * 31 + 7) % 1000003
+
+
+@variant
+def gil():
+    gate = threading.Barrier(5)
+    threads = start("busy", crunch, gate, count=4)
+    gate.wait()
+    return threads
+
+
+@variant
+def one_computes():
+    return start("busy", crunch, threading.Barrier(1))
+
+
+def tick():
+    while True:
+        time.sleep(0.001)
+
+
+@variant
+def gil_kept():
+    """Functions of a PyDLL are called without releasing the GIL."""
+
+    def call_library():
+        ready()
+        ctypes.PyDLL(None).sleep(300)
+
+    start("busy-waiter", tick, count=2)
+    return start("holder", call_library)
+
+
+@variant
+def gil_released():
+    return start("worker", ctypes.CDLL(None).sleep, 300, count=2)
+
+
+@variant
+def idle_queue():
+    jobs = queue.Queue()
+
+    def work():
+        while True:
+            jobs.get().close()
+
+    start("worker", work, count=4)
+    server = socket.create_server("app.sock", family=socket.AF_UNIX)
+    ready()
+    while True:
+        jobs.put(server.accept()[0])
+
+
+@variant
+def idle_executor():
+    global executor
+    executor = concurrent.futures.ThreadPoolExecutor(4, initializer=announce, initargs=["worker"])
+    everyone = threading.Barrier(4)
+    concurrent.futures.wait([executor.submit(everyone.wait) for _ in range(4)])
+
+
+def announce_child():
+    os.write(1, b"child %d\n" % os.getpid())
+
+
+@variant
+def idle_processes():
+    global pool
+    pool = multiprocessing.get_context("fork").Pool(2, announce_child)
+    pool.map(abs, range(8))
+
+
+class Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@variant
+def idle_http():
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Quiet)
+    threads = start("server", server.serve_forever, 300)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.open(f"http://127.0.0.1:{server.server_port}/").read()
+    return threads
+
+
+def serve(take, use, count):
+    def handle():
+        take()
+        use()
+
+    return start("worker", handle, count=count)
+
+
+class Database:
+    def __init__(self, size):
+        self.free = queue.LifoQueue()
+        for connection in range(size):
+            self.free.put(connection)
+
+    def borrow(self):
+        return self.free.get()
+
+
+@variant
+def pool_exhausted():
+    return serve(Database(2).borrow, hang, 6)
+
+
+@variant
+def semaphore_exhausted():
+    return serve(threading.Semaphore(2).acquire, hang, 6)
+
+
+@variant
+def one_job():
+    """One worker of a pool is slow, and the others have nothing to do."""
+    jobs = queue.SimpleQueue()
+    jobs.put(hang)
+
+    def work():
+        while True:
+            jobs.get()()
+
+    return start("worker", work, count=4)
+
+
+play(sys.argv[1])
