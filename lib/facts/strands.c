@@ -31,7 +31,10 @@ void write_strand_tags(struct process_facts *process, const struct strand *stran
 	struct writer *out = process->out;
 	write_tag(out, "lang", process->inspection.runtime->lang);
 	write_tag(out, "doing", strand->doing);
-	if (strand->awaits) {
+	if (strand->joins) {
+		write_tag(out, "awaits",
+		          arena_format(&process->snapshot->arena, "thread:%d", strand->joins));
+	} else if (strand->awaits) {
 		write_tag(out, "awaits", object_of(process, strand->awaits));
 		if (space_module(process->space, strand->awaits))
 			describe_place_later(process, strand->awaits);

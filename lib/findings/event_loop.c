@@ -2,11 +2,30 @@
 
 #include "findings/analysis.h"
 
+enum { LONGEST_TURN_US = 50000 };
+
+// How long ago the loop last polled, if its runtime and the capture both tell; or else -1.
+static int64_t turn_us(const struct moment *moment, const struct thread *thread)
+{
+	uint64_t now = record_tag_number(moment->batch->snapshot, "monotonic_us", 0);
+	uint64_t start = thread_measure(thread, "turn_us", 0);
+	if (!now || !start || start > now + LONGEST_TURN_US)
+		return -1;
+	return (int64_t)(now - MIN(start, now));
+}
+
 // A loop that serves many short requests is also found inside a handler. But it keeps coming back
 // to its poll or, if it is saturated, at least to reading and writing.
 static bool blocks_its_loop(struct moment *moment, const struct thread *thread)
 {
 	if (thread->is_idle || !loop_frame(moment, thread) || thread_is(thread, "crashed"))
+		return false;
+	if (thread_is(thread, "running") && turn_us(moment, thread) >= 0)
+		return turn_us(moment, thread) >= LONGEST_TURN_US;
+	// An interpreted loop spends much of its time in its own code, between handlers.
+	const struct frame *own = own_frame_from(moment, thread, 0);
+	if (thread_is(thread, "running") && thread_tag(thread, "lang") &&
+	    (!own || own > loop_frame(moment, thread)))
 		return false;
 	if (thread_is(thread, "running"))
 		return is_hot(thread) && !thread_measure(thread, "switches", 0) &&
@@ -50,6 +69,9 @@ void find_blocked_event_loops(struct analysis *analysis)
 		add_evidence(analysis, finding,
 		             "The loop's %s is on the stack, but its poll is not.",
 		             frame_name(moment, dispatch));
+		if (turn_us(moment, thread) >= LONGEST_TURN_US)
+			add_evidence(analysis, finding, "The loop last polled %.2f seconds ago.",
+			             (double)turn_us(moment, thread) / 1e6);
 		add_call_path(analysis, finding, thread);
 		add_measures(analysis, finding, thread);
 		add_backlog(analysis, finding, thread->process);

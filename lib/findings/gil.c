@@ -52,37 +52,41 @@ static void by_python_function(struct moment *moment, const struct thread *threa
 	text_add_string(key, frame_name(moment, python_site(moment, thread)));
 }
 
-// Where threads take turns, the holder is only the latest, so the function that most of them are
-// in is the hot one. A holder that never lets go is to blame by itself.
+static uint64_t cpu_used(const thread_list *threads)
+{
+	uint64_t total = 0;
+	EACH (thread, *threads)
+		total += thread_measure(*thread, "cpu", 0);
+	return total;
+}
+
+// The threads in the function that used most CPU. Without measures, the holder is a fair sample.
 static struct group hot_threads(struct moment *moment, const struct lock *gil)
 {
 	struct thread *holder = lock_sole_holder(gil);
 	thread_list users = { 0 };
 	if (holder)
 		*PUSH(moment->arena, users) = holder;
-	bool takes_turns = !is_stuck(holder) && (!holder || thread_measure(holder, "switches", 1));
-	EACH (waiter, gil->waiters)
-		if (takes_turns &&
-		    (!holder || thread_measure(*waiter, "cpu", 1) ||
-		     !thread_measure(holder, "cpu", 0) || demand(holder) < BUSY_PERCENT))
+	if (!is_stuck(holder))
+		EACH (waiter, gil->waiters)
 			*PUSH(moment->arena, users) = *waiter;
 	group_list groups = group_threads(moment, &users, by_python_function);
-	EACH (group, groups)
-		if (group->weight == groups.at[0].weight && group->threads.at[0] == holder)
-			return *group;
-	return groups.at[0];
+	const struct group *best = groups.at;
+	EACH (group, groups) {
+		int order = ORDER(cpu_used(&group->threads), cpu_used(&best->threads));
+		if (order > 0 || (!order && group->threads.at[0] == holder))
+			best = group;
+	}
+	return *best;
 }
 
 static void add_cpu_total(struct analysis *analysis, struct finding *finding,
                           const struct process *process)
 {
-	uint64_t total = 0;
-	EACH (thread, process->threads)
-		total += thread_measure(*thread, "cpu", 0);
 	if (thread_tag(finding->culprit, "cpu"))
 		add_evidence(analysis, finding,
 		             "Together, the process's threads used %" PRIu64 "%% of one CPU.",
-		             total);
+		             cpu_used(&process->threads));
 	else
 		add_advice(
 			analysis, finding,

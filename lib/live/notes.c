@@ -14,6 +14,14 @@ static const char *decimal(struct target *target, int number)
 	return number > 0 ? arena_format(target->arena, "%d", number) : NULL;
 }
 
+static uint64_t monotonic_us(struct timespec then)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now_us() - (uint64_t)((now.tv_sec - then.tv_sec) * 1000000 +
+	                             (now.tv_nsec - then.tv_nsec) / 1000);
+}
+
 static void write_header(struct writer *out, struct target *target)
 {
 	const struct capture *capture = target->capture;
@@ -24,6 +32,7 @@ static void write_header(struct writer *out, struct target *target)
 	write_text(out, target->snapshot->source);
 	write_tag(out, "host", uname(&system) == 0 ? system.nodename : NULL);
 	write_tag_count(out, "pause_us", capture->pause_us);
+	write_tag_count(out, "monotonic_us", monotonic_us(capture->time));
 	if (capture->observe_us)
 		write_tag_count(out, "observe_us", capture->observe_us);
 	if (capture->series) {

@@ -60,6 +60,24 @@ static size_t read_and_keep(void *context, uint64_t address, void *bytes, size_t
 	return read_from_copy(target, address, bytes, size);
 }
 
+struct glance {
+	struct target *target;
+	struct arena *arena;
+	struct map pages;
+};
+
+// A page that was copied before the pause, for a sleeper's sake, may have changed since.
+static size_t read_afresh(void *context, uint64_t address, void *bytes, size_t size)
+{
+	struct glance *glance = context;
+	struct target *target = glance->target;
+	for (uint64_t page = address / PAGE; page * PAGE < address + size; page++)
+		if (map_add_number(glance->arena, &glance->pages, page) &&
+		    map_get_number(&target->page_at, page))
+			copy_range(target, page * PAGE, (page + 1) * PAGE, COPY_AFRESH);
+	return read_and_keep(target, address, bytes, size);
+}
+
 void find_runtime(struct target *target, struct search *search)
 {
 	struct snapshot *snapshot = target->snapshot;
@@ -86,7 +104,9 @@ void glance_at_runtime(struct target *target)
 	EACH (thread, target->threads)
 		if ((*thread)->is_held)
 			*PUSH(target->arena, held) = &(*thread)->task;
-	read_on_demand(target);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct glance glance = { target, &arena };
+	target->snapshot->live = (struct code){ read_afresh, &glance };
 	inspection->runtime->glance(inspection, held.at, held.count);
 	target->snapshot->live = (struct code){ 0 };
 }

@@ -14,20 +14,26 @@ bool frame_is_via(const struct frame *frame, const char *via)
 	return same(record_tag(frame->record, "via"), via);
 }
 
+static bool is_native(const struct frame *frame)
+{
+	return !record_tag(frame->record, "lang");
+}
+
 const struct traits *frame_traits(struct moment *moment, struct frame *frame)
 {
 	if (frame->traits)
 		return frame->traits;
 	const char *function = or_else(frame_function(frame), "");
 	const char *module = or_else(frame->record->field[FRAME_MODULE], "");
+	bool native = is_native(frame);
 	size_t first = strlen(function) + 1, second = strlen(module) + 1;
 	if (first + second > LONGEST_KEY)
-		return frame->traits = rules_match(moment->rules, moment->arena, function, module);
+		return frame->traits = rules_match(moment->rules, moment->arena, function, module, native);
 	char key[LONGEST_KEY];
-	stpcpy(stpcpy(key, function) + 1, module);
+	*stpcpy(stpcpy(key, function) + 1, module) = (char)native;
 	void **slot = map_slot(moment->arena, &moment->traits_by_name, key, first + second);
 	if (!*slot)
-		*slot = (void *)rules_match(moment->rules, moment->arena, function, module);
+		*slot = (void *)rules_match(moment->rules, moment->arena, function, module, native);
 	return frame->traits = *slot;
 }
 
@@ -50,6 +56,8 @@ struct frame *own_frame_from(struct moment *moment, const struct thread *thread,
 struct frame *thread_site(struct moment *moment, const struct thread *thread)
 {
 	struct frame *own = own_frame_from(moment, thread, 0);
+	for (size_t i = 0; !own && thread_tag(thread, "lang") && i < thread->frames.count; i++)
+		own = is_native(&thread->frames.at[i]) ? NULL : &thread->frames.at[i];
 	return own ? own : thread->frames.at;
 }
 
@@ -193,11 +201,21 @@ const char *list_tids(struct moment *moment, const thread_list *threads, size_t 
 	return arena_string(moment->arena, text_string(&text));
 }
 
+// Steps to the next frame inward. An interpreter's native frames differ from call to call.
+static bool step_inward(const struct thread *thread, size_t *index)
+{
+	bool skips_native = thread_tag(thread, "lang");
+	while ((*index)--)
+		if (!skips_native || !is_native(&thread->frames.at[*index]))
+			return true;
+	return false;
+}
+
 size_t shared_calls(struct moment *moment, const struct thread *a, const struct thread *b)
 {
 	size_t shared = 0, nameless = 0;
 	bool has_launcher = false;
-	for (size_t i = a->frames.count, j = b->frames.count; i-- > 0 && j-- > 0;) {
+	for (size_t i = a->frames.count, j = b->frames.count; step_inward(a, &i) && step_inward(b, &j);) {
 		struct frame *frame = &a->frames.at[i];
 		if (!frames_in_same_function(frame, &b->frames.at[j]))
 			break;
@@ -207,7 +225,7 @@ size_t shared_calls(struct moment *moment, const struct thread *a, const struct 
 		shared += is_own;
 		nameless += is_own && !frame_function(frame);
 		if (frames_at_same_place(frame, &b->frames.at[j]) &&
-		    same_column(frame, &b->frames.at[j], FRAME_PC))
+		    (!is_native(frame) || same_column(frame, &b->frames.at[j], FRAME_PC)))
 			continue;
 		bool waits_right_there = frame == thread_site(moment, a);
 		return (has_launcher && nameless) || waits_right_there ? MIN(shared, 1) : shared;

@@ -88,6 +88,7 @@ bool rules_load(struct rules *rules, struct why *why)
 		if (!lines_open(&lines, rules->files.at[i], why) || !load_lines(rules, &lines, why))
 			return false;
 	}
+	rules->users = rules->count;
 	CLEANUP(lines_close) struct lines lines;
 	lines_over(&lines, "the built-in rules", builtin_rules, strlen(builtin_rules), -1);
 	return load_lines(rules, &lines, why);
@@ -114,6 +115,12 @@ static bool matches(const struct pattern *pattern, const char *function, const c
 	       (!pattern->module || glob_match(pattern->module, module));
 }
 
+static bool is_for_c(const struct rules *rules, const struct pattern *pattern)
+{
+	return pattern->order >= rules->users && !pattern->module &&
+	       !record_tag(pattern->rule, "lang") && !strpbrk(pattern->function, "*.:");
+}
+
 static void add_trait(struct arena *arena, struct traits *traits, const struct record *rule)
 {
 	if (rule->type == RECORD_PLUMBING)
@@ -131,7 +138,7 @@ static void add_trait(struct arena *arena, struct traits *traits, const struct r
 }
 
 const struct traits *rules_match(const struct rules *rules, struct arena *arena,
-                                 const char *function, const char *module)
+                                 const char *function, const char *module, bool is_native)
 {
 	static const struct traits none;
 	struct pattern found[MOST_MATCHES];
@@ -148,6 +155,7 @@ const struct traits *rules_match(const struct rules *rules, struct arena *arena,
 	list_sort(found, count, sizeof *found, by_first_member);
 	struct traits *traits = NEW(arena, struct traits);
 	for (size_t i = 0; i < count; i++)
-		add_trait(arena, traits, found[i].rule);
+		if (is_native || !is_for_c(rules, &found[i]))
+			add_trait(arena, traits, found[i].rule);
 	return traits;
 }

@@ -21,7 +21,7 @@ struct rules {
 	struct map calls;
 	struct map doings;                    // of lists, by language
 	LIST(struct pattern) by_initial[256]; // a pattern that begins with '*' is under 0
-	size_t count;
+	size_t count, users; // of patterns; the user's come first
 	record_list runtimes; // the opaque rules that name a module's lang=
 };
 
@@ -36,9 +36,10 @@ const struct record *rules_call(const struct rules *rules, const char *name); //
 
 const struct record *rules_doing(const struct rules *rules, const char *lang, const char *word);
 
-// Either name may be NULL. The result is in the arena, or shared.
+// Either name may be NULL. The result is in the arena, or shared. A built-in rule for a plain C
+// name, such as read, does not match a runtime's frame.
 const struct traits *rules_match(const struct rules *rules, struct arena *arena,
-                                 const char *function, const char *module);
+                                 const char *function, const char *module, bool is_native);
 
 // The text of formats/*.rules.
 extern const char builtin_rules[];

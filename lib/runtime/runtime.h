@@ -23,6 +23,7 @@ struct strand {
 	const char *name;  // NULL to keep the kernel's
 	const char *doing; // the runtime's word for a wait, which a doing rule classifies; or NULL
 	uint64_t awaits;   // the address of what it waits for, or 0
+	int32_t joins;     // or the task whose end it waits for
 	bool has_moved;    // its frames or its wait changed under us
 	const struct stack *stack;         // its native frames; NULL to keep a kernel thread's
 	LIST(struct runtime_frame) frames; // innermost first

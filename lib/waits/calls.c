@@ -40,8 +40,11 @@ static const char *resumed_call(const struct thread *thread)
 	return second > UINT32_MAX ? "nanosleep" : "poll";
 }
 
+// A socket with a timeout waits in poll, but for the sake of one read or write.
 const char *thread_call(const struct thread *thread)
 {
+	if (thread->syscall && (thread_tag(thread, "reads") || thread_tag(thread, "writes")))
+		return thread_tag(thread, "reads") ? "recvfrom" : "sendto";
 	const char *name = thread->syscall ? thread->syscall->field[SYSCALL_NAME] : NULL;
 	return same(name, "restart_syscall") ? resumed_call(thread) : name;
 }
@@ -57,6 +60,9 @@ bool thread_sleeps_in_call(const struct thread *thread)
 
 long thread_descriptor(const struct moment *moment, const struct thread *thread)
 {
+	const char *polled = or_else(thread_tag(thread, "reads"), thread_tag(thread, "writes"));
+	if (polled)
+		return (long)(number_or(polled, 0) & INT32_MAX);
 	uint64_t number =
 		record_tag_number(rules_call(moment->rules, thread_call(thread)), "fd", 0);
 	if (!number || number > 6 || !thread->syscall->field[SYSCALL_NAME + number])

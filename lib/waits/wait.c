@@ -237,7 +237,12 @@ struct wait wait_of(struct moment *moment, struct thread *thread)
 		return (struct wait){ "crashed", thread->signals.at[0]->field[SIGNAL_NAME] };
 
 	struct wait wait;
-	if (wait_in_runtime(moment, thread, &wait)) {
+	bool is_stated = wait_in_runtime(moment, thread, &wait);
+	if (is_stated && wait.is_weak) {
+		judge_idleness(moment, thread, &wait);
+		return wait;
+	}
+	if (is_stated) {
 		const struct record *rule =
 			find_inside_rule(moment, thread, wait.reason, false, FRAMES_READ);
 		if (rule && same(record_tag(rule, "lang"), thread_tag(thread, "lang")))

@@ -18,6 +18,7 @@ struct wait {
 	bool is_timed;
 	bool is_certain; // memory confirms it, so that no name may overrule it
 	bool is_idle;
+	bool is_weak; // a runtime stated it, but leaves idleness to the frames, as for native code
 };
 
 struct wait wait_of(struct moment *moment, struct thread *thread);

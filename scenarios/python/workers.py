@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import ctypes
+import http.client
 import http.server
 import multiprocessing
 import os
@@ -35,26 +36,31 @@ def one_computes():
     return start("busy", crunch, threading.Barrier(1))
 
 
-def tick():
+def tick(gate):
+    gate.wait()
     while True:
         time.sleep(0.001)
+
+
+def call_library(library):
+    ready()
+    library.sleep(300)
 
 
 @variant
 def gil_kept():
     """Functions of a PyDLL are called without releasing the GIL."""
 
-    def call_library():
-        ready()
-        ctypes.PyDLL(None).sleep(300)
-
-    start("busy-waiter", tick, count=2)
-    return start("holder", call_library)
+    gate = threading.Barrier(3)
+    start("busy-waiter", tick, gate, count=2)
+    gate.wait()
+    call_library(ctypes.PyDLL(None))
 
 
 @variant
 def gil_released():
-    return start("worker", ctypes.CDLL(None).sleep, 300, count=2)
+    start("worker", hang, count=2)
+    call_library(ctypes.CDLL(None))
 
 
 @variant
@@ -103,6 +109,41 @@ def idle_http():
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     opener.open(f"http://127.0.0.1:{server.server_port}/").read()
     return threads
+
+
+@variant
+def silent_server():
+    """With a timeout, a socket waits in poll, just as an idle server does."""
+    server = socket.create_server(("127.0.0.1", 0))
+
+    def fetch():
+        connection = http.client.HTTPConnection(*server.getsockname(), timeout=300)
+        connection.request("GET", "/")
+        connection.getresponse()
+
+    return start("client", fetch, count=2)
+
+
+@variant
+def timed_accept():
+    server = socket.create_server(("127.0.0.1", 0))
+    server.settimeout(300)
+    return start("server", server.accept)
+
+
+@variant
+def nested_futures():
+    """Every worker waits for a job that no worker is left to run."""
+    global executor
+    executor = concurrent.futures.ThreadPoolExecutor(2, initializer=announce, initargs=["worker"])
+    everyone = threading.Barrier(3)
+
+    def job():
+        everyone.wait()
+        executor.submit(abs, 1).result()
+
+    executor.submit(job), executor.submit(job)
+    everyone.wait()
 
 
 def serve(take, use, count):

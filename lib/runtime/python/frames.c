@@ -108,11 +108,16 @@ static unsigned line_of(struct python *py, const struct py_frame *frame)
 	                       : py_line_in_locations(table, first, frame->instruction);
 }
 
+const char *py_function(struct python *py, const struct py_frame *frame)
+{
+	return py_text(py, py_field(py, frame->code->address, CODE_NAME));
+}
+
 struct place py_place(struct python *py, const struct py_frame *frame)
 {
-	uint64_t code = frame->code->address;
-	return (struct place){ py_text(py, py_field(py, code, CODE_NAME)),
-		               py_text(py, py_field(py, code, CODE_FILE)), line_of(py, frame) };
+	return (struct place){ py_function(py, frame),
+		               py_text(py, py_field(py, frame->code->address, CODE_FILE)),
+		               line_of(py, frame) };
 }
 
 struct py_table py_globals(struct python *py, const struct py_frame *frame)

@@ -15,6 +15,7 @@ typedef LIST(struct py_frame) py_frame_list;
 bool py_read_frames(struct python *py, uint64_t tstate, py_frame_list *frames);
 bool py_generator_frame(struct python *py, uint64_t generator, struct py_frame *frame);
 
+const char *py_function(struct python *py, const struct py_frame *frame);
 struct place py_place(struct python *py, const struct py_frame *frame);
 const char *py_module(struct python *py, const struct py_frame *frame); // its __name__, or NULL
 struct py_table py_globals(struct python *py, const struct py_frame *frame);

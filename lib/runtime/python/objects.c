@@ -162,6 +162,15 @@ uint64_t py_integer(struct python *py, uint64_t integer)
 	return value;
 }
 
+double py_float(struct python *py, uint64_t number)
+{
+	enum { FLOAT_VALUE = 16 };
+	double value;
+	return py_is(py, number, "float") && read_all(py, number + FLOAT_VALUE, &value, sizeof value)
+	               ? value
+	               : 0;
+}
+
 struct py_bytes py_bytes(struct python *py, uint64_t bytes)
 {
 	size_t size = size_if(py, bytes, IS_BYTES);

@@ -31,6 +31,7 @@ bool py_is(struct python *py, uint64_t object, const char *type_name);
 const char *py_c_string(struct python *py, uint64_t address); // a short one
 const char *py_text(struct python *py, uint64_t string);      // in UTF-8
 uint64_t py_integer(struct python *py, uint64_t integer);
+double py_float(struct python *py, uint64_t number);
 
 struct py_bytes {
 	const uint8_t *at, *end;

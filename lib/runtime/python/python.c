@@ -2,14 +2,18 @@
 
 #include "runtime/python/threads.h"
 
-// Threads that are asleep during a capture's pause seldom wake before we read them.
+#include <inttypes.h>
+
+// What a running thread changes is its frames, and the short-lived objects that they refer to.
 static void glance(struct inspection *inspection, const struct task *const *held, size_t count)
 {
 	if (!count)
 		return;
 	struct py_process *process = py_read_process(inspection, held, count);
-	EACH (thread, process->threads)
+	EACH (thread, process->threads) {
 		py_entered(&process->py, *thread);
+		py_loop_turn_start(&process->py, *thread);
+	}
 }
 
 static void describe_gils(struct py_process *process)
@@ -56,37 +60,56 @@ static size_t frame_around(const struct stack *stack, size_t index, uint64_t add
 	return stack->frames.count;
 }
 
-static bool read_thread(struct inspection *inspection, const struct task *task,
-                        const struct stack *stack, struct strand *strand)
+static void add_frames(struct python *py, struct py_thread *thread, const struct stack *stack,
+                       struct strand *strand)
 {
-	struct py_process *process = inspection->state;
-	struct python *py = &process->py;
-	struct py_thread *thread = map_get_number(&process->by_tid, (uint64_t)task->tid);
-	if (!thread)
-		return false;
 	size_t native = 0;
 	const py_frame_list *frames = py_frames(py, thread);
 	EACH (frame, *frames) {
 		native = frame_around(stack, native, frame->anchor);
-		*PUSH(inspection->arena, strand->frames) =
-			(struct runtime_frame){ py_place(py, frame),
-			                        or_else(py_module(py, frame), "[python]"),
-			                        .native = native };
+		*PUSH(py->arena, strand->frames) = (struct runtime_frame){
+			py_place(py, frame), or_else(py_module(py, frame), "[python]"), .native = native
+		};
 	}
+}
+
+static void add_tags(struct python *py, struct py_thread *thread, struct strand *strand)
+{
+	uint64_t turn = py_loop_turn_start(py, thread);
+	if (turn)
+		*PUSH(py->arena, strand->tags) =
+			(struct runtime_tag){ "turn_us", arena_format(py->arena, "%" PRIu64, turn) };
+	if (thread->polls.key)
+		*PUSH(py->arena, strand->tags) = thread->polls;
+}
+
+static void note_cut(struct py_process *process, const struct py_thread *thread)
+{
+	bool is_limit = py_is_exhausted(&process->py);
+	if (process->has_told_of_cut || (!thread->is_cut && !is_limit))
+		return;
+	process->has_told_of_cut = true;
+	note_runtime_gap(process->py.inspection, is_limit ? "limit" : "missing",
+	                 "the Python stack of thread %d, and perhaps of others, ends early: %s",
+	                 thread->task->tid,
+	                 is_limit ? "there is too much to read"
+	                          : "it was changing, is damaged or was not kept");
+}
+
+static bool read_thread(struct inspection *inspection, const struct task *task,
+                        const struct stack *stack, struct strand *strand)
+{
+	struct py_process *process = inspection->state;
+	struct py_thread *thread = map_get_number(&process->by_tid, (uint64_t)task->tid);
+	if (!thread)
+		return false;
+	add_frames(&process->py, thread, stack, strand);
+	add_tags(&process->py, thread, strand);
 	strand->name = py_thread_name(process, thread);
 	strand->doing = thread->doing;
 	strand->awaits = thread->awaits;
 	strand->joins = thread->joins ? thread->joins->task->tid : 0;
-	if ((thread->is_cut || py_is_exhausted(py)) && !process->has_told_of_cut) {
-		process->has_told_of_cut = true;
-		note_runtime_gap(
-			inspection, py_is_exhausted(py) ? "limit" : "missing",
-			"the Python stack of thread %d, and perhaps of others, ends early: "
-			"%s",
-			task->tid,
-			py_is_exhausted(py) ? "there is too much to read"
-					    : "it was changing, is damaged or was not kept");
-	}
+	note_cut(process, thread);
 	return true;
 }
 

@@ -124,7 +124,7 @@ static const struct py_frame *bootstrap_of(struct python *py, struct py_thread *
 	const py_frame_list *frames = py_frames(py, thread);
 	const struct py_frame *first = frames->count ? &frames->at[frames->count - 1] : NULL;
 	return first && same(py_module(py, first), "threading") &&
-	                       ends_with(py_place(py, first).function, "_bootstrap")
+	                       ends_with(py_function(py, first), "_bootstrap")
 	               ? first
 	               : NULL;
 }

@@ -14,6 +14,7 @@ struct py_thread {
 	const char *doing;
 	uint64_t awaits;
 	const struct py_thread *joins;
+	struct runtime_tag polls; // the one descriptor that it waits for, if any
 };
 
 // The thread that seems to hold a lock, unless another has as good a claim.
@@ -59,6 +60,10 @@ void py_find_waits(struct py_process *process);
 
 // The Condition in whose wait method the thread is, or 0.
 uint64_t py_condition_awaited(struct python *py, struct py_thread *thread);
+
+// When the thread's asyncio loop last came back from its poll, in microseconds of CLOCK_MONOTONIC;
+// 0 unless it is running callbacks.
+uint64_t py_loop_turn_start(struct python *py, struct py_thread *thread);
 
 // holders.c
 void py_find_holders(struct py_process *process);

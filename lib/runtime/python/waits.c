@@ -3,7 +3,10 @@
 #include "runtime/python/threads.h"
 #include "snapshot/futex.h"
 
-enum { GIL_SIZE = 208, METHOD_SELF = 24, STACK_WORDS = 64 };
+#include <inttypes.h>
+#include <poll.h>
+
+enum { GIL_SIZE = 208, METHOD_SELF = 24, STACK_WORDS = 64, POLL_REACH = 512 };
 
 // Since 3.13, many waits park the thread on a semaphore of its own. The address that it really
 // waits for is just before that, in a struct wait_entry.
@@ -79,7 +82,7 @@ static bool is_in(struct python *py, const struct py_frame *frame, const char *m
                   const char *function)
 {
 	return same(py_module(py, frame), module) &&
-	       ends_with(py_place(py, frame).function, function);
+	       ends_with(py_function(py, frame), function);
 }
 
 uint64_t py_condition_awaited(struct python *py, struct py_thread *thread)
@@ -163,47 +166,81 @@ static void note_primitive(struct py_process *process, const struct sleeper *sle
 		lock->owner_ident = py_word(py, sleeper->object + primitive->owner);
 }
 
-// The word on which the thread is in a futex wait, or 0.
-static uint64_t awaited_word(struct space *space, const struct task *task)
-{
-	const struct arch *arch = space->snapshot->arch;
-	struct system_call call;
-	return !(task->unknown & BIT(arch->pc)) &&
-	                       arch->in_syscall(task->slot, &space->code, &call) &&
-	                       futex_use_of(arch, &call)
-	               ? call.argument[0]
-	               : 0;
-}
-
-// The thread that is handing the GIL over also sleeps on a word inside it.
+// The thread that is handing the GIL over also uses a word inside it.
 static bool note_gil(struct py_process *process, struct py_thread *thread, uint64_t word)
 {
 	EACH (gil, process->gils) {
-		if (word - gil->address < GIL_SIZE && gil->holder != thread) {
+		if (word - gil->address >= GIL_SIZE)
+			continue;
+		if (gil->holder != thread) {
 			thread->doing = "gil";
 			thread->awaits = gil->address;
 		}
-		if (word - gil->address < GIL_SIZE)
-			return true;
+		return true;
 	}
 	return false;
 }
 
-static void find_wait(struct py_process *process, struct py_thread *thread)
+static void note_futex(struct py_process *process, struct py_thread *thread, uint64_t word)
 {
 	struct python *py = &process->py;
-	struct sleeper sleeper = { thread, awaited_word(py->inspection->space, thread->task) };
-	if (!sleeper.word || note_gil(process, thread, sleeper.word) ||
-	    !py_frames(py, thread)->count || note_join(process, thread))
+	struct sleeper sleeper = { thread, word };
+	if (!py_frames(py, thread)->count || note_join(process, thread))
 		return;
-	sleeper.parked_on = py->minor >= 13 ? py_word(py, sleeper.word - PARKED_ON_BEFORE) : 0;
+	sleeper.parked_on = py->minor >= 13 ? py_word(py, word - PARKED_ON_BEFORE) : 0;
 	if ((try_operands(py, &sleeper) || try_native_frames(py, &sleeper)) &&
 	    !note_condition(py, thread, sleeper.object) && !note_import(process, thread))
 		note_primitive(process, &sleeper);
+}
+
+// A socket with a timeout, or a database driver, polls one descriptor that it has on the stack. A
+// selector keeps its own on the heap.
+static void note_poll(struct python *py, struct py_thread *thread, const struct system_call *call)
+{
+	const struct arch *arch = py->inspection->space->snapshot->arch;
+	uint64_t entry = call->argument[0], sp = thread->task->slot[arch->slot[arch->sp]];
+	if (call->lost_first || (uint32_t)call->argument[1] != 1 || entry - sp > POLL_REACH)
+		return;
+	uint64_t events = py_number(py, entry + offsetof(struct pollfd, events), sizeof(short));
+	const py_frame_list *frames = py_frames(py, thread);
+	if (events && !(frames->count && is_in(py, frames->at, "socket", "accept")))
+		thread->polls = (struct runtime_tag){
+			events & POLLOUT ? "writes" : "reads",
+			arena_format(py->arena, "%" PRIu64, py_number(py, entry, sizeof(int)))
+		};
+}
+
+static void find_wait(struct py_process *process, struct py_thread *thread)
+{
+	struct space *space = process->py.inspection->space;
+	const struct arch *arch = space->snapshot->arch;
+	struct system_call call;
+	if (thread->task->unknown & BIT(arch->pc) ||
+	    !arch->in_syscall(thread->task->slot, &space->code, &call) ||
+	    (!call.lost_first && note_gil(process, thread, call.argument[0])))
+		return;
+	const char *name = syscall_name(arch, call.number);
+	if (ends_with(name, "poll") || same(name, "restart_syscall"))
+		note_poll(&process->py, thread, &call);
+	if (!thread->polls.key && futex_use_of(arch, &call))
+		note_futex(process, thread, call.argument[0]);
 }
 
 void py_find_waits(struct py_process *process)
 {
 	EACH (thread, process->threads)
 		find_wait(process, *thread);
+}
+
+uint64_t py_loop_turn_start(struct python *py, struct py_thread *thread)
+{
+	const py_frame_list *frames = py_frames(py, thread);
+	EACH (frame, *frames) {
+		if (!same(py_function(py, frame), py->minor == 10 ? "_run_once"
+		                                                  : "BaseEventLoop._run_once"))
+			continue;
+		double seconds = py_float(py, py_local(py, frame, "end_time"));
+		return seconds > 0 && seconds < UINT32_MAX ? (uint64_t)(seconds * 1e6) : 0;
+	}
+	return 0;
 }
