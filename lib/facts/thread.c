@@ -120,13 +120,14 @@ static void describe_thread_itself(struct process_facts *process, const struct t
 	if (!own && descriptor_read(snapshot, task->thread_pointer, &descriptor) &&
 	    descriptor.tid != task->tid)
 		write_tag_count(out, "nstid", (uint64_t)descriptor.tid);
-	write_tags_of(out, own, (const char *const[]){ "unread", "stop", NULL });
+	write_tags_of(out, own, (const char *const[]){ "unread", "stop", "moved", NULL });
 	write_tag(out, "stop", thread->stack->stop);
 	write_flag(out, "busywait",
 	           !thread->in_call && process->arch->is_busy_wait &&
 	                   process->arch->is_busy_wait(&process->space->code,
 	                                               thread->registers.value[process->arch->pc]));
-	write_flag(out, "moved", strand->has_moved && !record_flag(own, "moved"));
+	write_flag(out, "moved",
+	           strand->has_moved || (record_flag(own, "moved") && !strand->has_stayed));
 	if (is_strand)
 		write_strand_tags(process, strand);
 	write_end(out);

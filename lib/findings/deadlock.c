@@ -101,6 +101,14 @@ static bool is_running(struct moment *moment, const struct thread *thread)
 	return thread_is(thread, "running");
 }
 
+// A runtime's waiters may wake only to ask again, so it says itself which waits have an end.
+static bool may_give_up(const struct thread *thread)
+{
+	if (thread_tag(thread, "doing"))
+		return record_flag(thread->record, "timed");
+	return same(thread_call(thread), "futex") && thread_argument(thread, 4);
+}
+
 static void report_cycle(struct analysis *analysis, const thread_list *members, bool is_quiet)
 {
 	struct moment *moment = analysis->moment;
@@ -110,8 +118,7 @@ static void report_cycle(struct analysis *analysis, const thread_list *members, 
 	finding->is_proven = true;
 	EACH (member, *members) {
 		finding->is_proven &= (*member)->awaits && hold_is_proven(*member);
-		is_timed |= same(thread_call(*member), "futex") && thread_argument(*member, 4) &&
-		            !same((*member)->reason, "gil"); // its waiters only wake to ask again
+		is_timed |= may_give_up(*member);
 	}
 	// Unless we watched it stand still, a guess amid running threads may be ordinary traffic.
 	if (!finding->is_proven && !was_watched && !is_quiet)

@@ -86,7 +86,10 @@ void find_runtime(struct target *target, struct search *search)
 	keep_files(target);
 	gather_segments(target);
 	snapshot->live = (struct code){ read_in_passing, target };
-	inspection_open(&target->inspection, space_open(snapshot, search));
+	struct inspection *inspection = &target->inspection;
+	if (inspection_open(inspection, space_open(snapshot, search)) &&
+	    inspection->runtime->prepare)
+		inspection->runtime->prepare(inspection);
 	snapshot->live = (struct code){ 0 };
 }
 

@@ -95,7 +95,8 @@ static void add_source_owners(struct moment *moment, struct lock *lock, const st
 		const struct record *owner = *each;
 		struct thread *holder = moment_thread(moment, owner->field[OWNER_TID]);
 		if (same(owner->field[OWNER_HOW], "exited") &&
-		    record_number(owner, OWNER_TID) == wait->owner_tid)
+		    (record_number(owner, OWNER_TID) == wait->owner_tid ||
+		     thread_tag(lock->waiters.at[0], "doing")))
 			*PUSH(moment->arena, lock->holds) =
 				(struct hold){ owner->field[OWNER_TID], "gone" };
 		// Within one process, nothing says which thread has a descriptor. Alone, a thread

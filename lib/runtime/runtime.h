@@ -24,6 +24,7 @@ struct strand {
 	const char *doing; // the runtime's word for a wait, which a doing rule classifies; or NULL
 	uint64_t awaits;   // the address of what it waits for, or 0
 	int32_t joins;     // or the task whose end it waits for
+	bool has_stayed;   // it is in the same wait, even if the kernel saw it wake
 	bool has_moved;    // its frames or its wait changed under us
 	const struct stack *stack;         // its native frames; NULL to keep a kernel thread's
 	LIST(struct runtime_frame) frames; // innermost first
@@ -77,6 +78,9 @@ struct runtime {
 	                    const struct stack *stack, struct strand *strand);
 	// The runtime's own threads, in turn; a strand is good until the next. May be NULL.
 	bool (*next_thread)(struct inspection *inspection, struct strand *strand);
+	// Before a capture's pause: finds what glance would otherwise have to look for. May be
+	// NULL.
+	void (*prepare)(struct inspection *inspection);
 };
 
 extern const struct runtime python_runtime, go_runtime, java_runtime;

@@ -41,6 +41,7 @@ struct space {
 	bool has_read_jit;
 	struct arena *arena; // outlives the samples of a series, which take turns as the snapshot
 	struct map shapes, prologues, predecessors; // what has been learnt from the code
+	const struct stepper *stepper; // for a runtime's own code; its survey may set this
 };
 
 // All of a space lives in its snapshot's arena.

@@ -57,6 +57,39 @@ static enum step step_without_cfi(struct cursor *cursor)
 	return step == STEP_NO_RULE ? step_by_scan(cursor) : step;
 }
 
+static enum step step_to(struct cursor *cursor, const struct stack_frame *caller)
+{
+	cursor->registers.known = 0;
+	cursor_set(cursor, cursor->arch->fp, caller->fp);
+	cursor_return(cursor, caller->pc, caller->sp, caller->via);
+	return STEP_DONE;
+}
+
+// A guess must not lead past the frame at which a runtime knows its own code to resume.
+static enum step step_towards_runtime(struct cursor *cursor)
+{
+	const struct stepper *stepper = cursor->space->stepper;
+	struct stack_frame known;
+	bool is_known = stepper && stepper->find_exit(stepper->context, cursor_sp(cursor), &known);
+	enum step step = step_without_cfi(cursor);
+	bool is_on_the_way = step == STEP_DONE && is_known && cursor_sp(cursor) < known.sp &&
+	                     space_module(cursor->space, cursor_pc(cursor));
+	return is_known && !is_on_the_way ? step_to(cursor, &known) : step;
+}
+
+static enum step step_once(struct cursor *cursor, struct stack_frame *frame)
+{
+	const struct stepper *stepper = cursor->space->stepper;
+	struct stack_frame caller;
+	if (stepper && frame->pc >= stepper->start && frame->pc < stepper->end)
+		return stepper->step(stepper->context, frame, &caller) ? step_to(cursor, &caller)
+		                                                       : STEP_NO_RULE;
+	enum step step = step_by_go_table(cursor);
+	if (step == STEP_NO_RULE)
+		step = step_by_cfi(cursor);
+	return step == STEP_NO_RULE ? step_towards_runtime(cursor) : step;
+}
+
 static const char *why_stopped(const struct cursor *cursor, enum step step)
 {
 	const struct module *module = space_module(cursor->space, cursor_pc(cursor));
@@ -106,13 +139,10 @@ void unwind(struct space *space, const struct registers *registers, struct stack
 	while (!stack->stop) {
 		struct stack_frame *frame = PUSH(&stack->arena, stack->frames);
 		*frame = (struct stack_frame){ cursor_pc(&cursor), cursor_sp(&cursor), cursor.via,
-			                       cursor.is_exact };
+			                       cursor.is_exact,
+			                       .fp = cursor.registers.value[arch->fp] };
 		cursor.has_switched = false;
-		enum step step = step_by_go_table(&cursor);
-		if (step == STEP_NO_RULE)
-			step = step_by_cfi(&cursor);
-		if (step == STEP_NO_RULE)
-			step = step_without_cfi(&cursor);
+		enum step step = step_once(&cursor, frame);
 		if (step != STEP_DONE) {
 			stack->stop = why_stopped(&cursor, step);
 			break;

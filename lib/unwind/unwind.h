@@ -12,6 +12,7 @@ struct stack_frame {
 	enum via via;
 	bool is_exact;      // pc is the instruction itself, not the one after a call
 	bool is_trampoline; // a signal handler returns here; the interrupted registers are at sp
+	uint64_t fp;        // a hint, which may be stale
 };
 
 struct stack {
@@ -19,6 +20,16 @@ struct stack {
 	LIST(struct stack_frame) frames; // innermost first
 	const char *stop;                // why it ends early, or NULL
 	uint64_t recovered_fp;           // the thread's own, if it was unknown and was worked out
+};
+
+// A runtime's knowledge of the code that it generates. It serves as a space's stepper.
+struct stepper {
+	void *context;
+	uint64_t start, end; // of that code
+	// Finds the caller of a frame in that code, and may correct the frame's fp.
+	bool (*step)(void *context, struct stack_frame *frame, struct stack_frame *caller);
+	// Finds the frame, above this stack pointer, at which the thread last left that code.
+	bool (*find_exit)(void *context, uint64_t sp, struct stack_frame *frame);
 };
 
 // Reuses the stack's memory. A zeroed stack is ready.

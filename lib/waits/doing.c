@@ -18,5 +18,7 @@ bool wait_in_runtime(struct moment *moment, const struct thread *thread, struct 
 	wait->base = colon ? number_or(colon + 1, 0) : 0;
 	wait->mode =
 		or_else(record_tag(rule, "mode"), same(wait->state, "blocked") ? "lock" : NULL);
+	wait->is_timed = thread_tag(thread, "timed");
+	wait->is_idle &= !record_flag(rule, "shallow") || is_near_entry(moment, thread);
 	return true;
 }

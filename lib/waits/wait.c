@@ -126,6 +126,11 @@ size_t work_depth(struct moment *moment, const struct thread *thread)
 	return depth - MIN(nameless, allowance);
 }
 
+bool is_near_entry(struct moment *moment, const struct thread *thread)
+{
+	return !loop_frame(moment, thread) && work_depth(moment, thread) < MID_WORK_DEPTH;
+}
+
 // The outermost rule among the innermost frames wins: pthread_cond_wait over its futex_wait.
 static const struct record *leaf_rule(struct moment *moment, const struct thread *thread)
 {
@@ -224,8 +229,7 @@ static void judge_idleness(struct moment *moment, const struct thread *thread, s
 	if (rule)
 		apply_inside_rule(wait, rule);
 	else if (same(wait->state, "sleeping") && wait->is_idle)
-		wait->is_idle =
-			!loop_frame(moment, thread) && work_depth(moment, thread) < MID_WORK_DEPTH;
+		wait->is_idle = is_near_entry(moment, thread);
 	else if (same(wait->state, "io") && wait->is_idle)
 		wait->is_idle = !is_in_handler(moment, thread);
 }

@@ -44,6 +44,7 @@ struct frame *loop_frame(struct moment *moment, const struct thread *thread);
 
 // How many of the program's own calls lie between the thread's entry and its wait.
 size_t work_depth(struct moment *moment, const struct thread *thread);
+bool is_near_entry(struct moment *moment, const struct thread *thread); // as an idle one is
 
 // The OBJECT for an address, and the variable or module that it lies in, or NULL.
 const char *object_at(struct moment *moment, const struct process *process, uint64_t address);

@@ -1,0 +1,17 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # stage reads target, and sets variant and pid
+# Runs a scenario that is a Java program. SCENARIO_JDK names another JDK than that on the PATH.
+# Debian packages: default-jdk-headless
+
+[[ -z ${SCENARIO_JDK:-} ]] || PATH=$SCENARIO_JDK/bin:$PATH
+
+# run_java CLASS: compiles the scenarios, unless SCENARIO_CACHE has them, and starts one.
+run_java() {
+	local classes=${SCENARIO_CACHE:-$PWD}/java-classes
+	need java javac
+	[[ -f $classes/$1.class ]] ||
+		javac -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1 --release 17 -d "$classes" "$scenarios"/java/*.java
+	launch log java -Xmx32m -XX:-UsePerfData -cp "$classes" "$1" "$variant"
+	target=$pid
+	poll grep -q '^ready' log
+	grep -q '^restless' log || poll at_rest
+}
