@@ -81,6 +81,8 @@ accuracy: all
 bench: all
 	@AUTOPSY_BIN="$(abspath $(BIN))" tests/bench/run
 
+include lib/packaging/packaging.mk tests/fuzz/fuzz.mk
+
 C_FILES = $(shell find bin lib scenarios tests -name '*.c' -o -name '*.cc')
 SCRIPTS = .ci/run $(shell grep -rlIE '^.!/bin/(ba)?sh' lib scenarios tests) \
 	$(shell find scenarios tests -name '*.bats' -o -name '*.bash' -o -name '*.sh')

@@ -11,15 +11,9 @@ struct view {
 
 static const struct view views[] = {
 	{ "report",
-<<<<<<< Updated upstream
-	  { show_verdict, show_facts, show_warnings, show_wait_graph, show_states, show_crashes,
-	    show_deadlocks, show_chains, show_locks, show_time, show_heap, show_flame,
+	  { show_verdict, show_trigger, show_facts, show_warnings, show_wait_graph, show_states,
+	    show_crashes, show_deadlocks, show_chains, show_locks, show_time, show_heap, show_flame,
 	    show_other_stacks, show_idle, show_findings, show_advice, show_thread_groups } },
-=======
-	  { show_verdict, show_trigger, show_facts, show_warnings, show_states, show_crashes,
-	    show_deadlocks, show_locks, show_time, show_heap, show_other_stacks, show_idle,
-	    show_findings, show_advice } },
->>>>>>> Stashed changes
 	{ "threads", { show_facts, show_warnings, show_states, show_every_thread } },
 	{ "summary", { show_facts, show_warnings, show_states, show_summary, show_flame } },
 	{ "locks",
@@ -30,17 +24,12 @@ static const struct view views[] = {
 };
 
 // With no verdict to give, the locks come first.
-static const struct view without_verdict = { "report",
-<<<<<<< Updated upstream
-	                                     { show_wait_graph, show_deadlocks, show_chains,
-	                                       show_locks, show_facts, show_warnings, show_states,
-	                                       show_crashes, show_time, show_heap, show_flame,
-	                                       show_other_stacks, show_idle, show_thread_groups } };
-=======
-	                                     { show_trigger, show_deadlocks, show_locks, show_facts,
-	                                       show_warnings, show_states, show_crashes, show_time,
-	                                       show_heap, show_other_stacks, show_idle } };
->>>>>>> Stashed changes
+static const struct view without_verdict = {
+	"report",
+	{ show_trigger, show_wait_graph, show_deadlocks, show_chains, show_locks, show_facts,
+	  show_warnings, show_states, show_crashes, show_time, show_heap, show_flame,
+	  show_other_stacks, show_idle, show_thread_groups }
+};
 
 static const struct view of_diff = { "report", { show_warnings, show_changes, show_flame } };
 
@@ -96,9 +85,12 @@ static int by_rank(const void *a, const void *b)
 
 record_list ranked_findings(struct moment *moment)
 {
-<<<<<<< Updated upstream
-	SORT(moment->findings, by_rank);
-	return moment->findings;
+	record_list ranked = { 0 };
+	EACH (finding, moment->findings)
+		if (!is_trigger(*finding))
+			*PUSH(moment->arena, ranked) = *finding;
+	SORT(ranked, by_rank);
+	return ranked;
 }
 
 const char *main_program(const struct moment *moment)
@@ -117,14 +109,6 @@ void report_write(struct report *report, const struct view *view)
 	struct moment *moment = report->moment;
 	report->is_shown = NEW_ARRAY(moment->arena, bool, moment->threads.count);
 	report->ranked = ranked_findings(moment);
-=======
-	struct report report = { page, moment, shows_all,
-		                 NEW_ARRAY(moment->arena, bool, moment->threads.count) };
-	EACH (finding, moment->findings)
-		if (!is_trigger(*finding))
-			*PUSH(moment->arena, report.ranked) = *finding;
-	SORT(report.ranked, by_rank);
->>>>>>> Stashed changes
 	if (view == views && same(record_tag(moment->batch->snapshot, "kind"), "diff"))
 		view = &of_diff;
 	if (view == views && !report->ranked.count)

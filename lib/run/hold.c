@@ -7,8 +7,6 @@
 #include <sys/procfs.h>
 #include <sys/ptrace.h>
 
-enum { PATIENCE_US = 20000, DEADLINE_US = 1000000 };
-
 // That it waits for us says nothing about the thread.
 static void hide_our_stop(const struct holding *holding, struct live_thread *thread)
 {
@@ -28,8 +26,9 @@ static bool ask_to_stop(struct target *target, size_t *asked)
 	bool has_new = *asked < target->threads.count;
 	for (; *asked < target->threads.count; ++*asked) {
 		struct live_thread *thread = target->threads.at[*asked];
-		thread->is_seized = !thread->has_gone &&
-		                    (ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0 || seize(thread));
+		thread->is_seized =
+			!thread->has_gone &&
+			(ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0 || seize(thread));
 	}
 	return has_new;
 }
@@ -45,7 +44,7 @@ static void take_floats(struct live_thread *thread)
 // One that cannot stop, in uninterruptible sleep or under another tracer, is read through /proc.
 static void take_thread(struct live_thread *thread, uint64_t asked_at)
 {
-	if (thread->is_seized && await_stop(thread, asked_at + PATIENCE_US, asked_at + DEADLINE_US)) {
+	if (thread->is_seized && await_stop(thread, asked_at)) {
 		take_floats(thread);
 		thread->is_taken = true;
 		return;

@@ -5,7 +5,7 @@ enum { MOST_READS = 1 << 26 };
 
 // Offsets and flags that are the same in every version.
 enum { OBJECT_TYPE = 8, OBJECT_SIZE = 16, INTEGER_DIGITS = 24, BYTES_DATA = 32, STRING_STATE = 32 };
-enum { TYPE_NAME = 24, TYPE_BASIC_SIZE = 32, TYPE_FLAGS = 168, TYPE_DICT_OFFSET = 288 };
+enum { TYPE_C_NAME = 24, TYPE_BASIC_SIZE = 32, TYPE_FLAGS = 168, TYPE_DICT_OFFSET = 288 };
 enum { DICT_KEYS = 32, DICT_VALUES = 40, MANAGED_DICT_BEFORE = 24, MANAGED_VALUES_BEFORE = 32 };
 enum {
 	HAS_INLINE_VALUES = 1 << 2,
@@ -77,7 +77,7 @@ const char *py_c_string(struct python *py, uint64_t address)
 
 const char *py_class_name(struct python *py, uint64_t type)
 {
-	return py_c_string(py, py_word(py, type + TYPE_NAME));
+	return py_c_string(py, py_word(py, type + TYPE_C_NAME));
 }
 
 // Types are told by their names and flags: many have no symbol, and a program that embeds Python
@@ -166,7 +166,8 @@ double py_float(struct python *py, uint64_t number)
 {
 	enum { FLOAT_VALUE = 16 };
 	double value;
-	return py_is(py, number, "float") && read_all(py, number + FLOAT_VALUE, &value, sizeof value)
+	return py_is(py, number, "float") &&
+	                       read_all(py, number + FLOAT_VALUE, &value, sizeof value)
 	               ? value
 	               : 0;
 }
