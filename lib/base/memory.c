@@ -9,6 +9,16 @@
 
 enum { SMALLEST_CHUNK = 256 << 10, HUGE_PAGE = 2 << 20, LARGEST_CHUNK = 32 << 20 };
 
+// AddressSanitizer sees nothing inside a chunk, so under it each block is a chunk from malloc.
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { KEEPS_BLOCKS_APART = true };
+#else
+enum { KEEPS_BLOCKS_APART = false };
+#endif
+
 struct arena_chunk {
 	struct arena_chunk *next;
 	size_t size;
@@ -59,10 +69,23 @@ static void add_chunk(struct arena *arena, size_t needed)
 	arena->total += size;
 }
 
+static void *add_block_apart(struct arena *arena, size_t size)
+{
+	struct arena_chunk *chunk = calloc(1, sizeof *chunk + size);
+	if (!chunk)
+		out_of_memory();
+	chunk->next = arena->chunks;
+	arena->chunks = chunk;
+	arena->total += size;
+	return chunk + 1;
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
 	if (size > SIZE_MAX / 4)
 		out_of_memory();
+	if (KEEPS_BLOCKS_APART)
+		return add_block_apart(arena, size);
 	size = (size + 7) & ~(size_t)7;
 	if (size > arena->left || !arena->next)
 		add_chunk(arena, size);
@@ -76,7 +99,10 @@ void arena_free(struct arena *arena)
 {
 	for (struct arena_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
 		next = chunk->next;
-		munmap(chunk, chunk->size);
+		if (KEEPS_BLOCKS_APART)
+			free(chunk);
+		else
+			munmap(chunk, chunk->size);
 	}
 	*arena = (struct arena){ 0 };
 }
@@ -84,7 +110,9 @@ void arena_free(struct arena *arena)
 // Several chunks give way to one that would have held them all.
 void arena_reset(struct arena *arena)
 {
-	if (arena->chunks && arena->chunks->next) {
+	if (KEEPS_BLOCKS_APART) {
+		arena_free(arena);
+	} else if (arena->chunks && arena->chunks->next) {
 		size_t used = arena->total - arena->left;
 		arena_free(arena);
 		add_chunk(arena, used + used / 4);
