@@ -46,6 +46,9 @@ bool capture_pids(struct capture *capture, pid_list *pids, struct why *why)
 			*PUSH(&capture->arena, *pids) = pid;
 	}
 	capture->named = pids->count;
+	EACH (pid, options->companions)
+		if (map_add_number(&capture->arena, &seen, (uint64_t)*pid))
+			*PUSH(&capture->arena, *pids) = *pid;
 	for (size_t i = 0; options->with_children && i < pids->count; i++) {
 		number_list children = children_of(capture, pids->at[i]);
 		EACH (child, children)

@@ -7,6 +7,7 @@
 enum { DEFAULT_OBSERVE_MS = 50, LONGEST_OBSERVE_MS = 600000 };
 
 struct capture;
+typedef LIST(int) pid_list;
 
 struct capture_options {
 	struct cli_words pids;
@@ -17,6 +18,7 @@ struct capture_options {
 	// A caller that already traces the processes stops and copies them itself.
 	bool (*freeze)(struct capture *capture, struct why *why);
 	void *context;
+	pid_list companions; // captured as children are: if they last, and can be read
 };
 
 // clang-format off
@@ -46,7 +48,6 @@ struct capture {
 };
 
 // The processes that the options name, each once.
-typedef LIST(int) pid_list;
 bool capture_pids(struct capture *capture, pid_list *pids, struct why *why);
 
 // Set the options, then call this once.
