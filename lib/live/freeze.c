@@ -221,6 +221,18 @@ static bool read_moment(struct freezer *freezer)
 	return is_still;
 }
 
+// Copying all the memory takes long, and a thread that is not held may change it meanwhile.
+static bool copy_all_memory(struct freezer *freezer)
+{
+	EACH (target, freezer->capture->targets)
+		if (!copy_everything(*target, freezer->why))
+			return false;
+	EACH (thread, freezer->active)
+		if (!(*thread)->is_held && !(*thread)->has_gone)
+			(*thread)->has_moved = (*thread)->has_moved || !is_where_it_was(*thread);
+	return true;
+}
+
 static bool take_active(struct freezer *freezer)
 {
 	struct capture *capture = freezer->capture;
@@ -236,10 +248,7 @@ static bool take_active(struct freezer *freezer)
 			copy_stack(*thread);
 	EACH (target, capture->targets)
 		glance_at_runtime(*target);
-	bool succeeded = true;
-	EACH (target, capture->targets)
-		succeeded = succeeded &&
-		            (!capture->options->is_full || copy_everything(*target, freezer->why));
+	bool succeeded = !capture->options->is_full || copy_all_memory(freezer);
 	for (int wants_active = 1; wants_active >= 0; wants_active--)
 		EACH (thread, freezer->active)
 			if ((*thread)->is_active == wants_active)
