@@ -110,10 +110,12 @@ share_with_nobody() {
 	contains "$output" 'seccomp forbids'
 }
 
-@test "the first process of a namespace dies of its fault" {
+@test "the first process of a namespace dies of its fault, and has no child to wait for" {
 	unshare -Urpf --mount-proc true || skip 'no user namespaces'
 	run -139 timeout -s KILL 60 unshare -Urpf --kill-child --mount-proc ap-run "$habits" fault
 	contains "$output" "$(line run-habits.c fault)"
+	run -0 timeout -s KILL 60 unshare -Urpf --kill-child --mount-proc ap-run perl -e 'print wait'
+	equal "$output" -1
 }
 
 @test "statuses and deaths are the command's own" {
@@ -311,6 +313,47 @@ hang() {
 	(($(stacks ./*.core | column frame 3 | wc -l) > 2))
 	run -3 caught -t 3600 sh -c 'exit 3'
 	equal "$output" ''
+}
+
+@test "--timeout spares the children that its process had before it became the command" {
+	background sh -c 'sleep 300 & echo $! | tee -a pids >elder; exec ap-run -t 0.3 --slim sleep 300'
+	eventually has_ended "$pid"
+	contains "$(<log)" 'timed out'
+	is_in_state "$(<elder)" RS
+	[[ -z $(compgen -G "*.$(<elder).*") ]]
+}
+
+# Under strace the command is not ours to hold, and a stand-in for autopsy draws the report out.
+@test "--timeout spares a process that has meanwhile been given the command's id" {
+	unshare -Urpf --mount-proc sh -c 'echo 9 >/proc/sys/kernel/ns_last_pid' || skip 'ids cannot be chosen'
+	cp "$(command -v ap-run)" .
+	printf '#!/bin/sh\necho >reporting; read -r _ <resume\n' | install /dev/stdin autopsy
+	mkfifo reporting resume messages
+	cat >script <<-'EOF'
+		./ap-run -t 0.3 --slim sleep 300 2>messages &
+		command=$!
+		exec 7<messages
+		read -r _ <reporting
+		kill -KILL $command
+		wait $command
+		echo $((command - 1)) >/proc/sys/kernel/ns_last_pid
+		sleep 300 &
+		echo >resume
+		cat <&7 >log
+		kill -ALRM $!
+		wait $!
+		echo "$(kill -l $?) $(($! - command))"
+	EOF
+	run -0 --separate-stderr timeout -s KILL 60 unshare -Urpf --kill-child --mount-proc strace -fqq -o /dev/null sh script
+	equal "$output" 'ALRM 0'
+	contains "$(<log)" 'crashes will not be caught, because another program traces this one'
+}
+
+@test "--timeout ends the programs that it does not trace, and a first thread that has left" {
+	hang ready --skip env sh -c 'env sh -c "sleep 300 & echo ready \$!; wait"; :'
+	has_ended "$(awk '/^ready/ { print $2 }' <<<"$output")"
+	contains "$output" 'sleep 300'
+	hang ready "$habits" wait_without_main
 }
 
 @test "bad usage is refused before the command runs" {

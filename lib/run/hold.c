@@ -7,6 +7,9 @@
 #include <sys/procfs.h>
 #include <sys/ptrace.h>
 
+// With a thread in uninterruptible sleep. A capture gives up sooner, as the others' pause matters.
+enum { PATIENCE_US = 100000, LOOK_INTERVAL_US = 1000 };
+
 // That it waits for us says nothing about the thread.
 static void hide_our_stop(const struct holding *holding, struct live_thread *thread)
 {
@@ -19,8 +22,18 @@ static void hide_our_stop(const struct holding *holding, struct live_thread *thr
 		thread->before = (struct usage){ 0 };
 }
 
+// For a thread that we do not trace. It is let go after the report.
+static bool borrow(struct supervisor *run, struct live_thread *thread)
+{
+	if (!seize(thread))
+		return false;
+	struct tracee *tracee = tracee_for(run, thread->tid);
+	tracee->is_borrowed = tracee->is_leaving = true;
+	return true;
+}
+
 // Returns whether any thread was new.
-static bool ask_to_stop(struct target *target, size_t *asked)
+static bool ask_to_stop(struct supervisor *run, struct target *target, size_t *asked)
 {
 	list_new_threads(target, SIZE_MAX);
 	bool has_new = *asked < target->threads.count;
@@ -28,7 +41,7 @@ static bool ask_to_stop(struct target *target, size_t *asked)
 		struct live_thread *thread = target->threads.at[*asked];
 		thread->is_seized =
 			!thread->has_gone &&
-			(ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0 || seize(thread));
+			(ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0 || borrow(run, thread));
 	}
 	return has_new;
 }
@@ -41,10 +54,20 @@ static void take_floats(struct live_thread *thread)
 		thread->task.floats = floats;
 }
 
+static bool has_stopped(struct live_thread *thread, uint64_t asked_at)
+{
+	while (!await_stop(thread, asked_at)) {
+		if (thread->is_held || !is_alive(thread->tid) || now_us() > asked_at + PATIENCE_US)
+			return false;
+		sleep_us(LOOK_INTERVAL_US);
+	}
+	return true;
+}
+
 // One that cannot stop, in uninterruptible sleep or under another tracer, is read through /proc.
 static void take_thread(struct live_thread *thread, uint64_t asked_at)
 {
-	if (thread->is_seized && await_stop(thread, asked_at)) {
+	if (thread->is_seized && has_stopped(thread, asked_at)) {
 		take_floats(thread);
 		thread->is_taken = true;
 		return;
@@ -63,7 +86,8 @@ static void hold(const struct holding *holding, struct target *target)
 {
 	enum { MOST_ROUNDS = 8 };
 	size_t asked = 0, taken = 0;
-	for (int round = 0; round < MOST_ROUNDS && ask_to_stop(target, &asked); round++)
+	for (int round = 0; round < MOST_ROUNDS && ask_to_stop(holding->run, target, &asked);
+	     round++)
 		for (uint64_t asked_at = now_us(); taken < asked; taken++) {
 			take_thread(target->threads.at[taken], asked_at);
 			hide_our_stop(holding, target->threads.at[taken]);

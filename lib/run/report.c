@@ -54,7 +54,8 @@ static void print_report(const struct run_options *options, struct arena *arena,
 	if (options->wants_values)
 		*PUSH(arena, command) = "--values";
 	for (size_t i = 0; i < options->debug_dirs.count; i++)
-		*PUSH(arena, command) = arena_format(arena, "--debug-dir=%s", options->debug_dirs.at[i]);
+		*PUSH(arena, command) =
+			arena_format(arena, "--debug-dir=%s", options->debug_dirs.at[i]);
 	EACH (path, paths)
 		*PUSH(arena, command) = arena_format(arena, "--core=%s", *path);
 	PUSH(arena, command);
@@ -73,16 +74,15 @@ static void print_report(const struct run_options *options, struct arena *arena,
 }
 
 // A slim core is the second try: it needs neither the memory nor the disk that a full one does.
-static void report(struct holding *holding, number_list pids, struct arena *arena)
+static void report(struct holding *holding, int pid, pid_list companions, struct arena *arena)
 {
 	const struct run_options *options = holding->run->options;
 	bool is_hang = !holding->killed_tid;
-	word_list words = { 0 }, paths = { 0 };
-	EACH (pid, pids)
-		*PUSH(arena, words) = arena_format(arena, "%d", *pid);
+	const char *word = arena_format(arena, "%d", pid);
+	word_list paths = { 0 };
 	struct save_options saving = {
-		{ .pids = { words.at, words.count },
-		  .with_children = is_hang,
+		{ .pids = { &word, 1 },
+		  .companions = companions,
 		  .is_full = !options->is_slim,
 		  .observe_ms = is_hang ? UINT64_MAX : 0,
 		  .freeze = hold_and_copy,
@@ -119,13 +119,17 @@ void report_crash(struct supervisor *run, int tid)
 	         sigabbrev_np(holding.death.number),
 	         is_reported ? "" : "; no core and no report, because of --max-crashes");
 	if (is_reported)
-		report(&holding, (number_list){ &pid, 1 }, &arena);
+		report(&holding, pid, (pid_list){ 0 }, &arena);
 }
 
-void report_hang(struct supervisor *run, number_list roots)
+void report_hang(struct supervisor *run, const struct family *family)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
-	complain("process %d (%s) timed out after %g s", run->root, name_of(&arena, run->root),
+	int pid = run->root.pid;
+	complain("process %d (%s) timed out after %g s", pid, name_of(&arena, pid),
 	         (double)run->options->timeout_us / 1e6);
-	report(&(struct holding){ run }, roots, &arena);
+	pid_list others = { 0 };
+	EACH (member, family->others)
+		*PUSH(&arena, others) = member->pid;
+	report(&(struct holding){ run }, pid, others, &arena);
 }

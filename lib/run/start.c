@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
@@ -45,7 +46,7 @@ static void restore_inheritance(const struct inheritance *inheritance)
 		       sigismember(&inheritance->ignored, reset_signals[i]) ? SIG_IGN : SIG_DFL);
 	sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
 	if (sigismember(&inheritance->pending, SIGCHLD))
-		kill(getpid(), SIGCHLD);
+		raise(SIGCHLD);
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		if (inheritance->is_closed[fd])
 			close(fd);
@@ -66,7 +67,8 @@ static void keep_only_stderr(int line)
 
 static void lift_limits(void)
 {
-	static const int resources[] = { RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_CPU };
+	static const int resources[] = { RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_CPU,
+		                         RLIMIT_NOFILE };
 	struct rlimit limit;
 	for (size_t i = 0; i < COUNT(resources); i++)
 		if (getrlimit(resources[i], &limit) == 0)
@@ -75,13 +77,14 @@ static void lift_limits(void)
 
 static void attach(struct supervisor *run)
 {
-	run->is_capable = proc_mask(proc_read(AT_FDCWD, "/proc/self/status"), "CapEff:") & BIT(CAP_SYS_PTRACE);
-	if (ptrace(PTRACE_SEIZE, run->root, 0, trace_options) == 0) {
-		tracee_for(run, run->root);
+	run->is_capable = proc_mask(proc_read(AT_FDCWD, "/proc/self/status"), "CapEff:") &
+	                  BIT(CAP_SYS_PTRACE);
+	if (ptrace(PTRACE_SEIZE, run->root.pid, 0, trace_options) == 0) {
+		tracee_for(run, run->root.pid);
 		return;
 	}
 	const char *error = strerror(errno);
-	uint64_t other = proc_number(proc_read(run->root_directory, "status"), "TracerPid:");
+	uint64_t other = proc_number(proc_read(run->root.directory, "status"), "TracerPid:");
 	complain("warning: crashes will not be caught, because %s (ptrace: %s); see ap-doctor",
 	         other ? "another program traces this one" : "tracing is forbidden here", error);
 }
@@ -95,34 +98,52 @@ static _Noreturn void become_tracer(struct supervisor *run, int line)
 	setsid();
 	keep_only_stderr(line);
 	lift_limits();
-	CLEANUP(text_free) struct text path = { 0 };
-	text_format(&path, "/proc/%d", run->root);
-	run->root_directory = open(path.bytes, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	run->root = open_process(run->root.pid);
+	if (run->options->timeout_us)
+		note_earlier_children(run);
 
+	// The root's answer proves that it was the root whose directory we opened.
 	pid_t self = getpid();
 	if (write(line, &self, sizeof self) < 0 || read(line, &self, 1) < 1)
 		_exit(EXIT_TROUBLE);
 	attach(run);
 	close(line);
-	supervise(run);
+	if (is_running(&run->root))
+		supervise(run);
 	_exit(0);
 }
 
-// It is a grandchild, so that the command has no child that it does not know of.
+static bool adopts_orphans(void)
+{
+	int is_subreaper = 0;
+	prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+	return is_subreaper || getpid() == 1;
+}
+
+// The command must have no child that it does not know of, so the tracer is an orphan. Where that
+// would come back to us, it is a child that has no exit signal, which wait does not see.
+// Returns true in the tracer.
+static bool fork_unseen(const struct supervisor *run)
+{
+	if (run->adopts_orphans)
+		return syscall(SYS_clone, 0, 0, 0, 0, 0) == 0;
+	pid_t child = fork();
+	if (!child && fork())
+		_exit(0);
+	if (child > 0)
+		await_exit(child);
+	return !child;
+}
+
 static void start_tracer(const struct run_options *options)
 {
-	struct supervisor run = { options, getpid() };
+	struct supervisor run = { options, { getpid() }, .adopts_orphans = adopts_orphans() };
 	int line[2];
-	pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) < 0 ? -1 : fork();
-	if (child < 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) < 0)
 		cli_die("cannot start the tracer: %s", strerror(errno));
-	if (!child) {
-		if (!fork())
-			become_tracer(&run, line[1]);
-		_exit(0);
-	}
+	if (fork_unseen(&run))
+		become_tracer(&run, line[1]);
 	close(line[1]);
-	await_exit(child);
 	pid_t tracer;
 	if (read(line[0], &tracer, sizeof tracer) < (ssize_t)sizeof tracer)
 		cli_die("cannot start the tracer; check ulimit -u and the free memory");

@@ -17,7 +17,7 @@ static void resume(struct supervisor *run, struct tracee *tracee, int signal)
 {
 	int tid = tracee->tid;
 	bool shows_calls = tracee->may_trace || tracee->must_restart || tracee->call_deadline ||
-	                   (run->is_ending && is_root_thread(run, tid));
+	                   (run->is_ending && has_thread(&run->root, tid));
 	if (!tracee->is_leaving)
 		ptrace(tracee->is_stopped ? PTRACE_LISTEN
 		       : shows_calls      ? PTRACE_SYSCALL
@@ -126,14 +126,14 @@ static void on_end(struct supervisor *run, const siginfo_t *report)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	int tid = report->si_pid;
-	if (report->si_code != CLD_EXITED && report->si_status == SIGSYS && tid != run->last_crashed &&
-	    process_of(tid) == tid)
+	if (report->si_code != CLD_EXITED && report->si_status == SIGSYS &&
+	    tid != run->last_crashed && process_of(tid) == tid)
 		complain("process %d (%s) was killed for a system call that seccomp forbids; the "
 		         "kernel lets no tracer see that, so there is no report",
 		         tid, name_of(&arena, tid));
 	waitid(P_PID, (id_t)tid, &(siginfo_t){ 0 }, WEXITED | WNOHANG | __WALL);
 	forget_tracee(run, tid);
-	run->has_ended |= tid == run->root;
+	run->has_ended |= tid == run->root.pid;
 }
 
 static bool serve_one(struct supervisor *run, idtype_t kind, int tid)
@@ -172,14 +172,6 @@ static void await_news(uint64_t until)
 	             &(struct timespec){ (time_t)(left / 1000000), (long)(left % 1000000 * 1000) });
 }
 
-// Nothing tells us of the end of a root that we no longer trace.
-static bool has_root_ended(const struct supervisor *run)
-{
-	const char *status = proc_read(run->root_directory, "status");
-	return !status ||
-	       (starts_with(proc_value(status, "State:"), "Z") && proc_number(status, "Threads:") < 2);
-}
-
 void serve(struct supervisor *run, uint64_t until)
 {
 	size_t served = 0, round = MAX(HASH_COUNT(run->tracees), LEAST_ROUND);
@@ -189,8 +181,9 @@ void serve(struct supervisor *run, uint64_t until)
 		serve_everyone(run);
 		return;
 	}
-	if (!find_tracee(run, run->root) && !run->has_ended) {
-		run->has_ended = has_root_ended(run);
+	if (!find_tracee(run, run->root.pid) &&
+	    !run->has_ended) { // nothing will tell us of its end
+		run->has_ended = !is_running(&run->root);
 		until = MIN(until, now_us() + ROOT_INTERVAL_US);
 	}
 	if (!run->has_ended || run->is_ending)
@@ -200,10 +193,11 @@ void serve(struct supervisor *run, uint64_t until)
 // When we exit, the kernel releases the processes that outlive the command.
 void supervise(struct supervisor *run)
 {
-	uint64_t timeout = run->options->timeout_us, deadline = timeout ? now_us() + timeout : UINT64_MAX;
+	uint64_t timeout = run->options->timeout_us,
+		 deadline = timeout ? now_us() + timeout : UINT64_MAX;
 	while (!run->has_ended && now_us() < deadline)
 		serve(run, deadline);
 	serve_everyone(run);
-	if (!run->has_ended && !has_root_ended(run))
+	if (!run->has_ended && is_running(&run->root))
 		time_out(run);
 }

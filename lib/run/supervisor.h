@@ -9,12 +9,13 @@
 
 struct tracee {
 	int tid;
-	bool is_examined;  // we know whether its program may use ptrace
-	bool may_trace;    // it may, so we watch its system calls
-	bool is_stopped;   // by job control
-	bool was_stopped;  // and is owed the EINTR that a stop causes
-	bool is_leaving;   // it is detached at its next stop
-	bool must_restart; // its program is to be started again, without us
+	bool is_examined;       // we know whether its program may use ptrace
+	bool may_trace;         // it may, so we watch its system calls
+	bool is_stopped;        // by job control
+	bool was_stopped;       // and is owed the EINTR that a stop causes
+	bool is_leaving;        // it is detached at its next stop
+	bool is_borrowed;       // seized only for a capture, so it is leaving too
+	bool must_restart;      // its program is to be started again, without us
 	uint64_t call_deadline; // of a call that we have restarted, or 0
 	UT_hash_handle hh;
 };
@@ -27,10 +28,24 @@ struct stop {
 	bool is_call;
 };
 
+struct process {
+	int pid;
+	int directory; // its own in /proc
+};
+
+// The command's processes.
+struct family {
+	struct arena arena;
+	LIST(struct process) others; // all but the root
+	struct map by_pid;
+};
+
 struct supervisor {
 	const struct run_options *options;
-	int root, root_directory; // the command's own process
-	bool has_ended;           // the root has
+	struct process root; // the command's own
+	bool has_ended;      // the root has
+	bool adopts_orphans; // it did so before it became the command
+	struct map earlier_children;
 	struct tracee *tracees;
 	uint64_t crashes;
 	int last_crashed;
@@ -45,9 +60,9 @@ struct supervisor {
 };
 
 // supervise.c
-void supervise(struct supervisor *run);                    // until the root has ended
-void serve(struct supervisor *run, uint64_t until);        // a round of stops; may return sooner
-bool serve_thread(struct supervisor *run, int tid);        // whether it had anything to report
+void supervise(struct supervisor *run);             // until the root has ended
+void serve(struct supervisor *run, uint64_t until); // a round of stops; may return sooner
+bool serve_thread(struct supervisor *run, int tid); // whether it had anything to report
 
 // tracee.c
 struct tracee *find_tracee(const struct supervisor *run, int tid); // or NULL
@@ -64,6 +79,15 @@ enum effect { IS_IGNORED, IS_HANDLED, STOPS, ENDS, DUMPS };
 enum effect effect_of(int signal, int tid); // which has stopped for it
 bool may_dump(int signal);
 
+// family.c
+struct process open_process(int pid);
+bool is_running(const struct process *process);
+bool has_thread(const struct process *process, int tid);
+void send_signal(const struct process *process, int signal);
+void note_earlier_children(struct supervisor *run); // before the root becomes the command
+void family_update(const struct supervisor *run, struct family *family);
+void family_free(struct family *family);
+
 // registers.c
 bool get_registers(int tid, uint64_t *slots); // fails for a 32-bit program
 bool set_registers(int tid, uint64_t *slots);
@@ -71,7 +95,8 @@ uint64_t *register_in(uint64_t *slots, int number);
 bool read_tracee(int tid, uint64_t address, void *bytes, size_t size);
 uint64_t auxv_of(int tid, uint64_t type);
 
-// Makes the call the next thing that the thread does. Not at an event, whose call has yet to return.
+// Makes the call the next thing that the thread does. Not at an event, whose call has yet to
+// return.
 bool inject_call(int tid, const struct system_call *call);
 
 // restart.c: calls that fail with EINTR only because we trace them
@@ -88,11 +113,11 @@ void yield_to_call(struct supervisor *run, struct tracee *caller, const struct s
 
 // report.c
 void report_crash(struct supervisor *run, int tid);
-void report_hang(struct supervisor *run, number_list roots);
+void report_hang(struct supervisor *run, const struct family *family);
 
 // hold.c: a capture's freeze, with this as its context
 struct holding {
-	const struct supervisor *run;
+	struct supervisor *run;
 	int killed_tid; // 0 if nothing has crashed
 	struct death death;
 };
@@ -100,6 +125,5 @@ bool hold_and_copy(struct capture *capture, struct why *why);
 
 // ending.c
 void time_out(struct supervisor *run);
-bool is_root_thread(const struct supervisor *run, int tid);
 bool steer_exit(struct supervisor *run, int tid, const struct stop *stop,
                 const struct system_call *call); // whether the thread is to stay stopped

@@ -102,9 +102,11 @@ static void wait_under(int number, bool in_epoll, int milliseconds)
 	sigset_t none;
 	sigemptyset(&none);
 	struct timespec timeout = { milliseconds / 1000, milliseconds % 1000 * 1000000 };
-	int result = in_epoll ? epoll_wait(epoll_create(1), &(struct epoll_event){ 0 }, 1, milliseconds)
-	                      : sigtimedwait(&none, NULL, &timeout);
-	printf("SIG%s: %s\n", sigabbrev_np(number), result < 0 ? strerrorname_np(errno) : "timeout");
+	int result =
+		in_epoll ? epoll_wait(epoll_create(1), &(struct epoll_event){ 0 }, 1, milliseconds)
+			 : sigtimedwait(&none, NULL, &timeout);
+	printf("SIG%s: %s\n", sigabbrev_np(number),
+	       result < 0 ? strerrorname_np(errno) : "timeout");
 	kill(child, SIGKILL);
 	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 }
@@ -124,7 +126,8 @@ static void stopped_wait(void)
 	int status;
 	pid_t child = fork();
 	if (!child)
-		_exit(epoll_wait(epoll_create(1), &(struct epoll_event){ 0 }, 1, 20000) < 0 ? errno : 0);
+		_exit(epoll_wait(epoll_create(1), &(struct epoll_event){ 0 }, 1, 20000) < 0 ? errno
+		                                                                            : 0);
 	while (!is_asleep(child))
 		sched_yield();
 	kill(child, SIGSTOP);
@@ -183,6 +186,21 @@ static void fault_without_main(void)
 	pthread_exit(NULL);
 }
 
+static void *wait_alone(void *first)
+{
+	pthread_join((pthread_t)first, NULL);
+	dprintf(STDOUT_FILENO, "ready\n");
+	pause();
+	return NULL;
+}
+
+static void wait_without_main(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, wait_alone, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
 static void *fault_with_others(void *barrier)
 {
 	pthread_barrier_wait(barrier);
@@ -232,7 +250,10 @@ static void identity(void)
 
 int main(int argc, char **argv)
 {
-#define HABIT(name) { #name, name }
+#define HABIT(name)         \
+	{                   \
+#name, name \
+	}
 	static const struct {
 		const char *name;
 		void (*run)(void);
@@ -241,7 +262,7 @@ int main(int argc, char **argv)
 		HABIT(values),         HABIT(survived_faults), HABIT(signalled_waits),
 		HABIT(stopped_wait),   HABIT(queued_signals),  HABIT(threaded_exec),
 		HABIT(faults_at_once), HABIT(signal_storm),    HABIT(fault_without_main),
-		HABIT(forbidden_call), HABIT(identity),
+		HABIT(forbidden_call), HABIT(identity),        HABIT(wait_without_main),
 	};
 	for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
 		if (VARIANT(habits[i].name)) {
