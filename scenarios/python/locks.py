@@ -33,6 +33,16 @@ def deadlock():
 
 
 @variant
+def timed_deadlock():
+    def try_to_audit():
+        with ledger:
+            both_hold_one.wait()
+            accounts.acquire(timeout=300)
+
+    return start("member", debit) + start("member", try_to_audit)
+
+
+@variant
 def ordered():
     def book():
         with accounts:

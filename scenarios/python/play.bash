@@ -4,7 +4,9 @@
 
 python=${SCENARIO_PYTHON:-/usr/bin/python3}
 need "$python"
-launch log "$python" -BEs "$scenarios/$name.py" "$variant"
+options=(-BEs)
+[[ $variant != gil* ]] || options+=(-X gil=1) # for a free-threaded build
+launch log "$python" "${options[@]}" "$scenarios/$name.py" "$variant"
 target=$pid
 poll grep -q '^ready ' log
 ! grep -q '^busy ' log || poll has_computed "$target"

@@ -33,11 +33,21 @@ static uint32_t code_number(struct python *py, const struct py_frame *frame, enu
 	return (uint32_t)py_field(py, frame->code->address, field);
 }
 
+// Without a GIL, each thread of 3.14 may run its own copy of the instructions.
+static uint64_t first_instruction(struct python *py, uint64_t frame, uint64_t code)
+{
+	enum { FIRST_COPY = 8 };
+	uint64_t copy =
+		py_offset(py, PYFRAME_COPY) ? (uint32_t)py_field(py, frame, PYFRAME_COPY) : 0;
+	return copy ? py_word(py, py_field(py, code, CODE_COPIES) + FIRST_COPY + 8 * copy)
+	            : code + py_offset(py, CODE_INSTRUCTIONS);
+}
+
 static bool read_frame(struct python *py, uint64_t address, struct py_frame *frame)
 {
 	uint64_t code = py_slot(py, address + py_offset(py, PYFRAME_CODE));
 	uint64_t position = py_field(py, address, PYFRAME_INSTRUCTION);
-	int32_t bytes = (int32_t)(position - code - py_offset(py, CODE_INSTRUCTIONS));
+	int32_t bytes = (int32_t)(position - first_instruction(py, address, code));
 	*frame = (struct py_frame){ address, code_at(py, code),
 		                    py->minor == 10 ? (int32_t)position : bytes / 2 };
 	return frame->code;
@@ -175,7 +185,7 @@ static uint64_t slot_at(struct python *py, const struct py_frame *frame, size_t 
 uint64_t py_local_at(struct python *py, const struct py_frame *frame, size_t index)
 {
 	uint64_t object = slot_at(py, frame, index);
-	return py_is(py, object, "cell") ? py_word(py, object + CELL_CONTENTS) : object;
+	return py_is(py, object, "cell") ? py_member(py, object, CELL_CONTENTS) : object;
 }
 
 uint64_t py_local(struct python *py, const struct py_frame *frame, const char *name)

@@ -12,18 +12,18 @@ enum { MOST_NESTED = 8, FIRST_MEMBER = 16, METHOD_SELF = 24, FUNCTION_NAME = 32,
 // method is not bound to it.
 static uint64_t exited_object(struct python *py, const struct py_frame *frame, size_t slot)
 {
-	uint64_t method = py_operand(py, frame, slot), inner = py_word(py, method + FIRST_MEMBER);
+	uint64_t method = py_operand(py, frame, slot), inner = py_member(py, method, FIRST_MEMBER);
 	const char *type = py_type_name(py, method), *name = NULL;
 	bool is_bound = starts_with(type, "builtin_") || same(type, "method");
 	if (starts_with(type, "builtin_"))
 		name = py_c_string(py, py_word(py, inner));
 	else if (same(type, "method_descriptor"))
-		name = py_c_string(py, py_word(py, py_word(py, method + DEFINITION)));
+		name = py_c_string(py, py_word(py, py_member(py, method, DEFINITION)));
 	else if (same(type, "method") || same(type, "function"))
-		name = py_text(py, py_word(py, (is_bound ? inner : method) + FUNCTION_NAME));
+		name = py_text(py, py_member(py, is_bound ? inner : method, FUNCTION_NAME));
 	if (!same(name, "__exit__"))
 		return 0;
-	return is_bound ? py_word(py, method + METHOD_SELF) : py_operand(py, frame, slot + 1);
+	return is_bound ? py_member(py, method, METHOD_SELF) : py_operand(py, frame, slot + 1);
 }
 
 // A function under @contextmanager is suspended inside its own with statements.

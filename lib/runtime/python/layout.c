@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum { OLDEST = 10, FIRST_WITH_TABLE = 13, NEWEST = 14, FINAL_RELEASE = 0xf };
+enum { FREE_THREADED_SKEW = 16 };
 
 // From each version's headers, for any 64-bit build with a GIL. Since 3.13, _PyRuntime begins with
 // a table, _Py_DebugOffsets. For what that lists we keep only the place of its entry.
@@ -32,7 +33,9 @@ static const int16_t offsets[PYTHON_FIELDS][NEWEST - OLDEST + 1] = {
 	[PYFRAME_INSTRUCTION]  = {  96,  56,  56, LISTED(248), LISTED(272) },
 	[PYFRAME_LOCALS]       = { 352,  72,  72, LISTED(256), LISTED(280) }, // localsplus
 	[PYFRAME_OWNER]        = {   0,  69,  70, LISTED(264), LISTED(288) },
-	[GENERATOR_FRAME]      = {  16,  80,  72, 72,          72          },
+	[PYFRAME_COPY]         = {   0,   0,   0, 0,           LISTED(304) }, // tlbc_index
+	[VALUES_ITEMS]         = {   0,   0,   0, 8,           8           }, // in PyDictValues
+	[GENERATOR_FRAME]      = {  16,  80,  72, 72,          LISTED(680) }, // gi_iframe
 	[CODE_NAME]            = { 112, 128, 128, LISTED(296), LISTED(336) }, // co_qualname
 	[CODE_FILE]            = { 104, 112, 112, LISTED(280), LISTED(320) },
 	[CODE_FIRST_LINE]      = {  40,  72,  68, LISTED(312), LISTED(352) },
@@ -43,11 +46,11 @@ static const int16_t offsets[PYTHON_FIELDS][NEWEST - OLDEST + 1] = {
 	[CODE_STACK_SIZE]      = {  32,  68,  64, 64,          64          },
 	[CODE_FIRST_TRACEABLE] = {   0, 168, 176, 184,         192         },
 	[CODE_INSTRUCTIONS]    = {   0, 184, 192, LISTED(344), LISTED(384) }, // co_code_adaptive
+	[CODE_COPIES]          = {   0,   0,   0, 0,           LISTED(392) }, // co_tlbc
 	[STRING_ASCII]         = {  48,  48,  40, LISTED(560), LISTED(640) }, // where the text is
 	[STRING_OTHER]         = {  72,  72,  56, 56,          56          },
-	[TUPLE_ITEMS]          = {  24,  24,  24, 24,          32          },
+	[TUPLE_ITEMS]          = {  24,  24,  24, LISTED(408), LISTED(456) },
 	[TYPE_SHARED_KEYS]     = { 872, 872, 880, 880,         880         }, // ht_cached_keys
-	[VALUES_ITEMS]         = {   0,   0,   0, 8,           8           }, // in PyDictValues
 };
 // clang-format on
 
@@ -108,15 +111,17 @@ static const char *fill_offsets(struct space *space, struct python_layout *layou
 		space_read(space, layout->runtime, &table, sizeof table);
 		if (memcmp(table.cookie, "xdebugpy", sizeof table.cookie) != 0)
 			return "its table of offsets is damaged";
-		if (table.is_free_threaded)
-			return "it is a free-threaded build";
 	}
+	layout->is_free_threaded = table.is_free_threaded;
+	layout->skew = table.is_free_threaded ? FREE_THREADED_SKEW : 0;
 	for (size_t field = 0; field < PYTHON_FIELDS; field++) {
 		int known = offsets[field][layout->minor - OLDEST];
 		uint64_t offset = (uint64_t)abs(known);
 		if (known < 0 &&
 		    (!space_word(space, layout->runtime + offset, &offset) || offset > UINT16_MAX))
 			return "its table of offsets is damaged";
+		if (known > 0 && field >= FIRST_IN_AN_OBJECT)
+			offset += layout->skew;
 		layout->offset[field] = (uint16_t)offset;
 	}
 	return NULL;

@@ -24,7 +24,10 @@ enum field {
 	PYFRAME_INSTRUCTION,
 	PYFRAME_LOCALS,
 	PYFRAME_OWNER,
-	GENERATOR_FRAME,
+	PYFRAME_COPY,
+	VALUES_ITEMS,
+	FIRST_IN_AN_OBJECT,
+	GENERATOR_FRAME = FIRST_IN_AN_OBJECT,
 	CODE_NAME,
 	CODE_FILE,
 	CODE_FIRST_LINE,
@@ -35,17 +38,19 @@ enum field {
 	CODE_STACK_SIZE,
 	CODE_FIRST_TRACEABLE,
 	CODE_INSTRUCTIONS,
+	CODE_COPIES,
 	STRING_ASCII,
 	STRING_OTHER,
 	TUPLE_ITEMS,
 	TYPE_SHARED_KEYS,
-	VALUES_ITEMS,
 	PYTHON_FIELDS
 };
 
 struct python_layout {
 	int minor;        // as in 3.minor
 	uint64_t runtime; // the address of _PyRuntime
+	bool is_free_threaded;
+	uint16_t skew; // by how much an object's header is longer than with a GIL
 	uint16_t offset[PYTHON_FIELDS];
 };
 

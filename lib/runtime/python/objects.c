@@ -61,6 +61,16 @@ uint64_t py_field(struct python *py, uint64_t base, enum field field)
 	return base ? py_word(py, base + py_offset(py, field)) : 0;
 }
 
+static uint64_t body_of(const struct python *py, uint64_t object)
+{
+	return object + py->layout->skew;
+}
+
+uint64_t py_member(struct python *py, uint64_t object, uint64_t offset)
+{
+	return py_word(py, body_of(py, object) + offset);
+}
+
 uint64_t py_slot(struct python *py, uint64_t address)
 {
 	return py_word(py, address) & ~(uint64_t)7;
@@ -77,7 +87,7 @@ const char *py_c_string(struct python *py, uint64_t address)
 
 const char *py_class_name(struct python *py, uint64_t type)
 {
-	return py_c_string(py, py_word(py, type + TYPE_C_NAME));
+	return py_c_string(py, py_member(py, type, TYPE_C_NAME));
 }
 
 // Types are told by their names and flags: many have no symbol, and a program that embeds Python
@@ -85,13 +95,13 @@ const char *py_class_name(struct python *py, uint64_t type)
 static const struct type *type_of(struct python *py, uint64_t object)
 {
 	static const struct type none;
-	uint64_t address = py_word(py, object + OBJECT_TYPE);
+	uint64_t address = py_member(py, object, OBJECT_TYPE);
 	if (!is_address(address) || address % 8)
 		return &none;
 	void **slot = map_slot_number(py->arena, &py->types, address);
 	if (!*slot) {
 		struct type *type = *slot = NEW(py->arena, struct type);
-		uint64_t flags = py_word(py, address + TYPE_FLAGS);
+		uint64_t flags = py_member(py, address, TYPE_FLAGS);
 		if (flags & IS_READY && flags <= UINT32_MAX)
 			*type = (struct type){ address, flags, py_class_name(py, address) };
 	}
@@ -110,7 +120,7 @@ bool py_is(struct python *py, uint64_t object, const char *type_name)
 
 static size_t size_if(struct python *py, uint64_t object, uint64_t flag)
 {
-	return type_of(py, object)->flags & flag ? py_word(py, object + OBJECT_SIZE) : 0;
+	return type_of(py, object)->flags & flag ? py_member(py, object, OBJECT_SIZE) : 0;
 }
 
 // Python keeps each byte of a file name that is not UTF-8 as a lone surrogate.
@@ -124,9 +134,11 @@ static void add_character(struct text *text, uint32_t code)
 
 static const char *read_text(struct python *py, uint64_t string)
 {
-	enum { COMPACT = 1 << 5, ASCII = 1 << 6 };
+	enum { WIDTH = 7, COMPACT = 1 << 3, ASCII = 1 << 4 };
+	int interning_bits = py->layout->is_free_threaded && py->minor >= 14 ? 8 : 2;
 	size_t length = size_if(py, string, IS_STRING);
-	uint64_t state = py_number(py, string + STRING_STATE, 1), width = state >> 2 & 7;
+	uint64_t state = py_member(py, string, STRING_STATE) >> interning_bits,
+		 width = state & WIDTH;
 	uint64_t start = string + py_offset(py, state & ASCII ? STRING_ASCII : STRING_OTHER);
 	uint8_t units[LONGEST_TEXT * sizeof(uint32_t)];
 	length = MIN(length, LONGEST_TEXT);
@@ -158,7 +170,8 @@ uint64_t py_integer(struct python *py, uint64_t integer)
 	size_t digits = size_if(py, integer, IS_INTEGER) >> (py->minor >= 12 ? TAG_BITS : 0);
 	uint64_t value = 0;
 	for (size_t i = 0; digits <= MOST_DIGITS && i < digits; i++)
-		value |= py_number(py, integer + INTEGER_DIGITS + 4 * i, 4) << DIGIT_BITS * i;
+		value |= py_number(py, body_of(py, integer) + INTEGER_DIGITS + 4 * i, 4)
+		         << DIGIT_BITS * i;
 	return value;
 }
 
@@ -167,7 +180,7 @@ double py_float(struct python *py, uint64_t number)
 	enum { FLOAT_VALUE = 16 };
 	double value;
 	return py_is(py, number, "float") &&
-	                       read_all(py, number + FLOAT_VALUE, &value, sizeof value)
+	                       read_all(py, body_of(py, number) + FLOAT_VALUE, &value, sizeof value)
 	               ? value
 	               : 0;
 }
@@ -178,7 +191,7 @@ struct py_bytes py_bytes(struct python *py, uint64_t bytes)
 	if (!size || size > LARGEST_BYTES || py_is_exhausted(py))
 		return (struct py_bytes){ 0 };
 	uint8_t *data = arena_alloc(py->arena, size);
-	if (!read_all(py, bytes + BYTES_DATA, data, size))
+	if (!read_all(py, body_of(py, bytes) + BYTES_DATA, data, size))
 		return (struct py_bytes){ 0 };
 	return (struct py_bytes){ data, data + size };
 }
@@ -220,8 +233,8 @@ struct py_table py_dictionary(struct python *py, uint64_t dictionary)
 {
 	if (!(type_of(py, dictionary)->flags & IS_DICT))
 		return (struct py_table){ 0 };
-	return table_over(py, py_word(py, dictionary + DICT_KEYS),
-	                  py_word(py, dictionary + DICT_VALUES));
+	return table_over(py, py_member(py, dictionary, DICT_KEYS),
+	                  py_member(py, dictionary, DICT_VALUES));
 }
 
 // The values of an instance that has not needed a real dictionary yet, or 0.
@@ -234,7 +247,7 @@ static uint64_t bare_values(struct python *py, uint64_t object, const struct typ
 		uint64_t tagged = py_word(py, object - MANAGED_DICT_BEFORE);
 		return tagged & 1 ? tagged + 1 : 0;
 	}
-	uint64_t values = object + py_word(py, type->address + TYPE_BASIC_SIZE);
+	uint64_t values = object + py_member(py, type->address, TYPE_BASIC_SIZE);
 	return type->flags & HAS_INLINE_VALUES && py_number(py, values + VALUES_ARE_VALID, 1)
 	               ? values
 	               : 0;
@@ -244,13 +257,13 @@ struct py_table py_attributes(struct python *py, uint64_t object)
 {
 	const struct type *type = type_of(py, object);
 	if (py->minor == 10 || !(type->flags & HAS_MANAGED_DICT)) {
-		uint64_t offset = py_word(py, type->address + TYPE_DICT_OFFSET);
+		uint64_t offset = py_member(py, type->address, TYPE_DICT_OFFSET);
 		return py_dictionary(py,
 		                     offset && offset < PAGE ? py_word(py, object + offset) : 0);
 	}
 	uint64_t values = bare_values(py, object, type);
 	return values ? table_over(py, py_field(py, type->address, TYPE_SHARED_KEYS), values)
-	              : py_dictionary(py, py_word(py, object - MANAGED_DICT_BEFORE));
+	              : py_dictionary(py, py_word(py, body_of(py, object) - MANAGED_DICT_BEFORE));
 }
 
 uint64_t py_key(struct python *py, const struct py_table *table, size_t index)

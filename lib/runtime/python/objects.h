@@ -21,6 +21,9 @@ uint64_t py_word(struct python *py, uint64_t address);
 uint64_t py_offset(const struct python *py, enum field field);
 uint64_t py_field(struct python *py, uint64_t base, enum field field);
 
+// An object's member, by its offset in a build with a GIL.
+uint64_t py_member(struct python *py, uint64_t object, uint64_t offset);
+
 // The object that a slot of a frame refers to. Since 3.14, the low bits are flags.
 uint64_t py_slot(struct python *py, uint64_t address);
 

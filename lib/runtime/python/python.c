@@ -67,9 +67,10 @@ static void add_frames(struct python *py, struct py_thread *thread, const struct
 	const py_frame_list *frames = py_frames(py, thread);
 	EACH (frame, *frames) {
 		native = frame_around(stack, native, frame->anchor);
-		*PUSH(py->arena, strand->frames) = (struct runtime_frame){
-			py_place(py, frame), or_else(py_module(py, frame), "[python]"), .native = native
-		};
+		*PUSH(py->arena, strand->frames) =
+			(struct runtime_frame){ py_place(py, frame),
+			                        or_else(py_module(py, frame), "[python]"),
+			                        .native = native };
 	}
 }
 
@@ -78,7 +79,10 @@ static void add_tags(struct python *py, struct py_thread *thread, struct strand 
 	uint64_t turn = py_loop_turn_start(py, thread);
 	if (turn)
 		*PUSH(py->arena, strand->tags) =
-			(struct runtime_tag){ "turn_us", arena_format(py->arena, "%" PRIu64, turn) };
+			(struct runtime_tag){ "turn_us",
+			                      arena_format(py->arena, "%" PRIu64, turn) };
+	if (thread->is_timed)
+		*PUSH(py->arena, strand->tags) = (struct runtime_tag){ "timed", "1" };
 	if (thread->polls.key)
 		*PUSH(py->arena, strand->tags) = thread->polls;
 }

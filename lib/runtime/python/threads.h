@@ -13,6 +13,7 @@ struct py_thread {
 
 	const char *doing;
 	uint64_t awaits;
+	bool is_timed;
 	const struct py_thread *joins;
 	struct runtime_tag polls; // the one descriptor that it waits for, if any
 };

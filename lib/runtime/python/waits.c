@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-enum { GIL_SIZE = 208, METHOD_SELF = 24, STACK_WORDS = 64, POLL_REACH = 512 };
+enum { GIL_SIZE = 208, METHOD_SELF = 24, STACK_WORDS = 64, POLL_REACH = 512, FUTEX_TIMEOUT = 3 };
 
 // Since 3.13, many waits park the thread on a semaphore of its own. The address that it really
 // waits for is just before that, in a struct wait_entry.
@@ -39,8 +39,9 @@ static bool try_object(struct python *py, struct sleeper *sleeper, uint64_t obje
 	const char *type = object % 8 ? NULL : py_type_name(py, object);
 	for (const struct primitive *it = primitives; type && it < primitives + COUNT(primitives);
 	     it++) {
-		if (same(type, it->type) && (py_word(py, object + it->lock) == sleeper->word ||
-		                             sleeper->parked_on - object < LARGEST_OBJECT)) {
+		if (same(type, it->type) &&
+		    (py_member(py, object, it->lock) == sleeper->word ||
+		     sleeper->parked_on - object - py->layout->skew < LARGEST_OBJECT)) {
 			sleeper->primitive = it;
 			sleeper->object = object;
 			return true;
@@ -56,7 +57,7 @@ static bool try_operands(struct python *py, struct sleeper *sleeper)
 	for (size_t i = 0; frames->count && i < py_operand_room(py, frames->at); i++) {
 		uint64_t object = py_operand(py, frames->at, i);
 		if (starts_with(py_type_name(py, object), "builtin_"))
-			object = py_word(py, object + METHOD_SELF);
+			object = py_member(py, object, METHOD_SELF);
 		if (try_object(py, sleeper, object))
 			return true;
 	}
@@ -81,8 +82,7 @@ static bool try_native_frames(struct python *py, struct sleeper *sleeper)
 static bool is_in(struct python *py, const struct py_frame *frame, const char *module,
                   const char *function)
 {
-	return same(py_module(py, frame), module) &&
-	       ends_with(py_function(py, frame), function);
+	return same(py_module(py, frame), module) && ends_with(py_function(py, frame), function);
 }
 
 uint64_t py_condition_awaited(struct python *py, struct py_thread *thread)
@@ -163,7 +163,7 @@ static void note_primitive(struct py_process *process, const struct sleeper *sle
 		await_lock(process, sleeper->thread, primitive->doing, sleeper->object);
 	lock->records_owner = primitive->owner;
 	if (primitive->owner)
-		lock->owner_ident = py_word(py, sleeper->object + primitive->owner);
+		lock->owner_ident = py_member(py, sleeper->object, primitive->owner);
 }
 
 // The thread that is handing the GIL over also uses a word inside it.
@@ -204,10 +204,10 @@ static void note_poll(struct python *py, struct py_thread *thread, const struct 
 	uint64_t events = py_number(py, entry + offsetof(struct pollfd, events), sizeof(short));
 	const py_frame_list *frames = py_frames(py, thread);
 	if (events && !(frames->count && is_in(py, frames->at, "socket", "accept")))
-		thread->polls = (struct runtime_tag){
-			events & POLLOUT ? "writes" : "reads",
-			arena_format(py->arena, "%" PRIu64, py_number(py, entry, sizeof(int)))
-		};
+		thread->polls =
+			(struct runtime_tag){ events & POLLOUT ? "writes" : "reads",
+			                      arena_format(py->arena, "%" PRIu64,
+			                                   py_number(py, entry, sizeof(int))) };
 }
 
 static void find_wait(struct py_process *process, struct py_thread *thread)
@@ -224,6 +224,7 @@ static void find_wait(struct py_process *process, struct py_thread *thread)
 		note_poll(&process->py, thread, &call);
 	if (!thread->polls.key && futex_use_of(arch, &call))
 		note_futex(process, thread, call.argument[0]);
+	thread->is_timed = thread->doing && call.argument[FUTEX_TIMEOUT];
 }
 
 void py_find_waits(struct py_process *process)
@@ -236,8 +237,8 @@ uint64_t py_loop_turn_start(struct python *py, struct py_thread *thread)
 {
 	const py_frame_list *frames = py_frames(py, thread);
 	EACH (frame, *frames) {
-		if (!same(py_function(py, frame), py->minor == 10 ? "_run_once"
-		                                                  : "BaseEventLoop._run_once"))
+		if (!same(py_function(py, frame),
+		          py->minor == 10 ? "_run_once" : "BaseEventLoop._run_once"))
 			continue;
 		double seconds = py_float(py, py_local(py, frame, "end_time"));
 		return seconds > 0 && seconds < UINT32_MAX ? (uint64_t)(seconds * 1e6) : 0;
