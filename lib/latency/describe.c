@@ -11,18 +11,23 @@ const char *percentile_words(struct arena *arena, uint64_t percentile)
 
 static const char *burst_words(struct arena *arena, const struct tally *tally)
 {
-	if (!tally->in_bursts)
-		return tally->slow == 1
-		               ? "It came singly."
-		               : "They came singly, as when some requests cost more than others.";
+	static const char costly[] = "as when some requests cost more than others",
+			  stalled[] = "as when something holds up all requests";
+	uint64_t singles = tally->slow - tally->in_bursts;
 	const char *bursts = tally->bursts == 1
 	                             ? "one burst"
 	                             : arena_format(arena, "%" PRIu64 " bursts", tally->bursts);
-	if (tally->in_bursts == tally->slow)
-		return arena_format(
-			arena, "They came in %s, as when something holds up all requests.", bursts);
-	return arena_format(arena, "%" PRIu64 " of them came in %s, and %" PRIu64 " singly.",
-	                    tally->in_bursts, bursts, tally->slow - tally->in_bursts);
+	if (tally->slow == 1)
+		return "It came singly.";
+	if (!tally->in_bursts)
+		return arena_format(arena, "They came singly, %s.", costly);
+	if (!singles)
+		return arena_format(arena, "They came in %s, %s.", bursts, stalled);
+	if (singles > tally->in_bursts)
+		return arena_format(arena, "Most came singly, %s; %" PRIu64 " came in %s.", costly,
+		                    tally->in_bursts, bursts);
+	return arena_format(arena, "%" PRIu64 " came in %s, %s, and %" PRIu64 " singly.",
+	                    tally->in_bursts, bursts, stalled, singles);
 }
 
 const char *spread_words(struct arena *arena, const struct window *window)

@@ -1,16 +1,15 @@
 #include "latency/window.h"
 
-#include "latency/stamp.h"
-
 #include <stdlib.h>
 
 enum {
 	SLICES = 50,        // the window moves in steps of one of these
 	SLOTS = SLICES + 1, // the newest is only partly filled
-	STEP_BITS = 6,      // a bucket of the histogram spans 1/64 of its values
+	STEP_BITS = 7,      // a bucket of the histogram spans 1/128 of its values
 	STEPS = 1 << STEP_BITS,
-	BUCKETS = 32 * STEPS, // up to 38 hours
+	BUCKETS = 32 * STEPS, // up to 76 hours
 	BURST_GAP_US = 50 * MILLISECOND,
+	BURST_GAP_REQUESTS = 8, // on a busy server, even unrelated slow requests overlap
 };
 
 struct ranking {
@@ -30,10 +29,15 @@ static size_t bucket_of(uint64_t value)
 	return MIN((size_t)shift * STEPS + (value >> shift), BUCKETS - 1);
 }
 
-static uint64_t middle_of(size_t bucket)
+// Logs count in whole milliseconds or the like, so this is often the very value that was logged.
+static uint64_t roundest_in(size_t bucket)
 {
 	size_t shift = MAX(bucket / STEPS, 1) - 1;
-	return ((bucket - shift * STEPS) << shift) + (1ULL << shift) / 2;
+	uint64_t least = (bucket - shift * STEPS) << shift, most = least + (1ULL << shift) - 1;
+	uint64_t step = 1;
+	while (step <= most && most - most % (step * 10) >= least)
+		step *= 10;
+	return most - most % step;
 }
 
 void copy_excerpt(char *excerpt, size_t size, struct span text)
@@ -79,7 +83,7 @@ static bool continues_run(const struct window *window, uint64_t now, uint64_t to
 {
 	uint64_t reach = took_us + BURST_GAP_US;
 	if (!window->run.size || window->newest - window->run.slot >= SLOTS ||
-	    now - window->run.read_at > reach)
+	    now - window->run.read_at > reach || window->run.fast_since > BURST_GAP_REQUESTS)
 		return false;
 	return !stamp || !window->run.has_stamp ||
 	       llabs(stamp->microseconds - window->run.stamp_us) <=
@@ -106,7 +110,7 @@ static void add_slow(struct window *window, uint64_t now, uint64_t took_us, stru
 		return;
 	request->took_us = took_us;
 	request->read_at = now;
-	copy_excerpt(request->stamp, sizeof request->stamp, stamp.text);
+	spell_stamp(request->stamp, &stamp);
 	copy_excerpt(request->line, sizeof request->line, line);
 }
 
@@ -119,6 +123,8 @@ void window_add(struct window *window, uint64_t now, uint64_t took_us, struct sp
 	slot->histogram[bucket_of(took_us)]++;
 	if (took_us > window->threshold_us)
 		add_slow(window, now, took_us, line);
+	else
+		window->run.fast_since++;
 }
 
 void window_free(struct window *window)
@@ -165,7 +171,7 @@ uint64_t window_percentile(const struct window *window, uint64_t percentile)
 		for (size_t i = 0; i < SLOTS; i++)
 			seen += window->slots[i].histogram[bucket];
 	// The estimate must not cross the threshold, for which the truth is known.
-	uint64_t estimate = MIN(middle_of(bucket - 1), tally.longest_us);
+	uint64_t estimate = MIN(roundest_in(bucket - 1), tally.longest_us);
 	return rank > tally.requests - tally.slow ? MAX(estimate, window->threshold_us + 1)
 	                                          : MIN(estimate, window->threshold_us);
 }

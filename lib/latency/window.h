@@ -1,7 +1,7 @@
 // The requests of the last so many seconds, in constant memory.
 #pragma once
 
-#include "latency/duration.h"
+#include "latency/stamp.h"
 
 enum {
 	MOST_SLOWEST = 10,
@@ -11,12 +11,12 @@ enum {
 
 struct slow_request {
 	uint64_t took_us, read_at;
-	char stamp[48]; // the line's own time; empty if it has none
+	char stamp[STAMP_SIZE]; // the line's own time; empty if it has none
 	char line[EXCERPT_SIZE];
 };
 
 // A request is slow if it took longer than the threshold. Slow ones that overlap in time, or
-// follow each other closely, are a burst.
+// follow each other closely, with few others between them, are a burst.
 struct tally {
 	uint64_t requests, slow, bursts, in_bursts, longest_us;
 };
@@ -31,6 +31,7 @@ struct window {
 		uint64_t size, slot, read_at;
 		int64_t stamp_us;
 		bool has_stamp;
+		uint64_t fast_since;
 	} run; // of slow requests: the latest, and how many it follows closely
 };
 
