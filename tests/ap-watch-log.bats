@@ -17,7 +17,7 @@ requests() {
 
 watch_log() {
 	background sleep 300
-	watch --log app.log --field took --latency max:200ms --max-count 1 --window 1s "$@"
+	watch --log app.log --field took --latency max:200ms --max-count 1 --window 1s --linger 0 "$@"
 	await_baseline
 }
 
@@ -104,14 +104,37 @@ watch_log() {
 	tr '\n' '\r' <clean >cr
 	printf '\xef\xbb\xbf%s' "$(<clean)" >marked
 	iconv -t UTF-16 crlf >utf16
-	for file in crlf cr marked utf16; do
+	gzip <clean >gzipped
+	for file in crlf cr marked utf16 gzipped; do
 		equal "$file $(ap-watch --check --log "$file" --field took)" "$file $(<expected)"
 	done
-	run -0 ap-watch --check --field took --log <(cat "$(command -v ap-watch)" && yes | tr -d '\n' | head -c 300000 && echo && cat clean)
+	run -0 ap-watch --check --field took --log <(cat "$(command -v sleep)" && echo && cat clean)
 	contains "$output" $'matched  3\np50      5 ms'
-	contains "$output" 'longer than 256 KiB'
 	run -1 ap-watch --check --log clean --field nothing
 	contains "$output" 'there is no field nothing in: path=/0 took=5ms'
+}
+
+@test "a line may have 256 KiB, and a longer one is skipped and reported" {
+	printf '%262144s\n' took=1s >longest
+	printf '%262145s\n' took=2s >too-long
+	run -0 ap-watch --check --field took --log <(cat too-long longest too-long)
+	contains "$output" $'lines    3\nmatched  1\np50      1 s'
+	contains "$output" 'skipped 2 longer than 256 KiB'
+	background sleep 300
+	watch_once --log - --field took --latency 200ms <too-long
+	contains "$(<messages)" 'longer than 256 KiB are skipped'
+}
+
+@test "a window may be from 100ms to 24h" {
+	background sleep 300
+	for window in 100ms 24h; do
+		watch_once --log - --field took --latency 200ms --window "$window" --linger 0 <<<took=1s
+		contains "$(trigger_facts)" '1 of 1 request took'
+	done
+	for window in 99ms 24h1s; do
+		run -2 ap-watch -p "$pid" --log - --field took --latency 200ms --window "$window"
+		contains "$output" '--window takes a time from 100ms to 24h'
+	done
 }
 
 @test "the sliding percentile agrees with a sort" {
@@ -125,7 +148,7 @@ watch_log() {
 @test "p99 fires when over 1% are slow, and the report lists them" {
 	: >app.log
 	background sleep 300
-	watch --log app.log --field took --latency p99:200ms --max-count 1
+	watch --log app.log --field took --latency p99:200ms --max-count 1 --linger 100ms
 	await_baseline
 	{ requests 297 4ms && requests 3 300ms && requests 100 200ms && echo 'took=2'; } >lines
 	cat lines >>app.log
@@ -134,7 +157,9 @@ watch_log() {
 	printf 'junk\npath=/a took=1.5s\npath=/\033]0;b\007 took=2s\n' >>app.log
 	await_end
 	contains "$(trigger_facts)" '5 of 402 requests took over 200 ms'
-	contains "$(trigger_facts)" 'in one burst'
+	contains "$(trigger_facts)" 'They came in 2 bursts'
+	contains "$(trigger_facts)" 'Samples of the next 100 ms showed no stall'
+	equal "$(cd "$folder" && echo *)" 'core diff.txt report.html report.txt stream.ap'
 	[[ $(grep -A1 '^  - 2 s, at 20' "$folder/report.txt") == *'path=/\x1b]0;b\x07'*'1.5 s, at 20'*'path=/a '* ]]
 	equal "$(verdict "$folder/stream.ap")" healthy
 	contains "$(<"$folder/report.txt")" 'add --silence or --probe'
@@ -142,14 +167,44 @@ watch_log() {
 	contains "$(grep ^snapshot "$folder/stream.ap")" observe_us=10000
 }
 
+# Whether the slow requests in its input came in bursts.
+spread() {
+	ap-watch --check --log - --field took --latency 200ms | sed -n 's/.*median was [^.]*\. //p'
+}
+
 @test "the lines' own times tell a burst from single requests" {
+	local singly='They came singly, as when some requests cost more than others.'
+	local burst='They came in one burst, as when something holds up all requests.'
+	for format in '2026-12-25T08:30:%s.5Z took=1s' '[25/Dec/2026:08:30:%s +0100] took=1s' \
+		'Dec 25 08:30:%s web1 app[7]: took=1s' 'fe80::10:20:30 I1225 08:30:%s.000123 took=1s' \
+		'{"ts":17981874%s.25,"took":"1s"}' 'time=17981874%s250 took=1s' '17981874%s.250 took=1s'; do
+		# shellcheck disable=SC2059
+		equal "$format $(printf "$format\n" 10 20 30 | spread)" "$format $singly"
+		# shellcheck disable=SC2059
+		equal "$format $(printf "$format\n" 10 11 11 | spread)" "$format $burst"
+	done
+	contains "$(printf '08:30:%s took=1s\n' 10 11 11 30 40 40 | spread)" '5 came in 2 bursts, as when something holds up all requests, and 1 singly'
+	contains "$(printf '08:30:%s took=1s\n' 10 10 20 30 40 | spread)" 'Most came singly'
+	equal "$(for _ in 1 2 3; do requests 1 1s && requests 9 1ms; done | spread)" "$singly"
+	equal "$(for _ in 1 2 3; do requests 1 1s && requests 2 1ms; done | spread)" "$burst"
+}
+
+@test "the report gives each slow request's own time" {
 	background sleep 300
-	watch_once --log - --field took --latency 200ms < <(printf '2026-12-25T08:30:%s.5Z took=1s\n' 10 20 30)
-	contains "$(trigger_facts)" 'They came singly'
-	contains "$(trigger_facts)" '1 s, at 2026-12-25T08:30:20.5Z'
-	watch_once --log - --field took --latency 200ms < <(printf '[25/Dec/2026:08:30:%s +0100] took=1s\n' 10 11 11 30 40 40)
-	contains "$(trigger_facts)" '5 of them came in 2 bursts, and 1 singly'
+	watch_once --log - --field took --latency 200ms --linger 0 <<-'LOG'
+		[25/Dec/2026:08:30:30 +0100] took=1s
+		{"time":1798187412250,"took":"2s"}
+	LOG
 	contains "$(trigger_facts)" '1 s, at 25/Dec/2026:08:30:30 +0100'
+	contains "$(trigger_facts)" '2 s, at 2026-12-25T08:30:12.250Z'
+}
+
+@test "another trigger's report has the requests too" {
+	background sleep 300
+	{ requests 2 4ms && requests 1 1s; } >lines
+	watch_once --log - --field took --latency p50:200ms --fds 1 <lines
+	contains "$(trigger_facts)" 'open descriptors'
+	contains "$(trigger_facts)" '1 of 3 requests took over 200 ms, and the median was 4 ms.'
 }
 
 @test "too few requests, and the log's past, do not fire" {
@@ -197,9 +252,14 @@ holds_open() {
 	echo >>app.log
 	watch_log
 	: >app.log
+	eventually is_polling
 	echo 'took=1s' | dd of=app.log bs=1 seek=$(((20 << 30) + 1)) status=none
 	await_end
 	contains "$(trigger_facts)" '1 of 1 request'
+}
+
+is_polling() {
+	grep -q '^State:.S' "/proc/$watcher/status"
 }
 
 @test "a log that is not there yet is waited for, and one that does not match is reported" {
@@ -215,16 +275,31 @@ holds_open() {
 	contains "$(<messages)" 'no line of app.log matches'
 }
 
-@test "a process that logs into our pipe outlives the last incident" {
-	mkfifo pipe go
-	sh -c 'echo took=1s; read -r _ <go; seq 100000 && touch survived' >pipe 3>&- &
-	pid=$!
-	echo "$pid" >>pids
-	ap-watch -p "$pid" --log - --field took --latency 200ms --window 1s --max-count 1 <pipe >folders 2>messages 3>&- &
-	watcher=$!
-	echo "$watcher" >>pids
-	await_message 'the last that --max-count allows'
-	echo >go
-	await_end
-	[[ -e survived ]]
+@test "a process that logs into our pipe outlives the last incident, even through tee" {
+	mkfifo go
+	for filter in 'exec "$@"' 'tee app.log | "$@"'; do
+		rm -f survived pid
+		: >messages
+		sh -c 'echo $$ >pid; echo took=1s; read -r _ <go; seq 100000 && touch survived' 3>&- |
+			sh -c "until [ -s pid ]; do sleep 0.01; done; set -- \"\$@\" \$(cat pid); $filter" - \
+				ap-watch --log - --field took --latency 200ms --window 1s --linger 0 --max-count 1 \
+				>folders 2>messages 3>&- &
+		watcher=$!
+		eventually test -s pid
+		cat pid >>pids
+		await_message 'still reading the log'
+		echo >go
+		await_end
+		[[ -e survived ]]
+	done
+}
+
+@test "a pipe from anything else is not waited for" {
+	background sleep 300
+	mkfifo pipe
+	exec 4<>pipe
+	echo took=1s >&4
+	watch_once --log pipe --field took --latency 200ms --window 1s --linger 0
+	lacks "$(<messages)" 'still reading'
+	contains "$(trigger_facts)" '1 of 1 request'
 }

@@ -96,6 +96,15 @@ has_surveyed() {
 	watch_once --log app.log --silence 100ms
 	contains "$(trigger_facts)" 'Nothing was written to app.log for'
 	contains "$(trigger_facts)" 'The last line was: the last words'
+	contains "$(trigger_facts)" 'may only have had nothing to do'
+}
+
+@test "one silence fires again only when it has doubled" {
+	background sleep 300
+	watch --heartbeat beat --silence 400ms --cooldown 0 --max-count 3
+	await_end
+	sed -n 's/.*Nothing was written to beat for //p' messages >lengths
+	awk '{ ms = $2 == "s." ? $1 * 1000 : $1 } ms < 1.99 * last { exit 1 } { last = ms } END { if (NR != 3) exit 1 }' lengths
 }
 
 @test "--silence does not fire while the heartbeat goes on" {
@@ -189,12 +198,17 @@ has_surveyed() {
 	equal "$(find incidents/{renamed,copied,2020*} | sort)" "$(<before)"
 }
 
-@test "one watcher's budget spares the baseline of another" {
+@test "one watcher's budget spares the baseline of another, and one that is given" {
 	background sleep 300
 	watch --threads 5
 	await_baseline
 	watch_once --fds 1 --budget 1K
-	[[ -s $(echo incidents/*-baseline/stream.ap) ]]
+	baseline=$(echo incidents/*-baseline/stream.ap)
+	[[ -s $baseline ]]
+	kill "$watcher"
+	await_end
+	watch_once --fds 1 --budget 1K --baseline "$baseline"
+	[[ -s $baseline && -s $folder/diff.txt ]]
 }
 
 @test "it ends when the process does, even one that is not reaped, and with no pidfd" {
@@ -261,7 +275,7 @@ has_surveyed() {
 		--cpu 90 --interval 0|at least 1ms
 		--cpu 90 -o prose|cannot keep incidents in prose
 		--cpu 90 --baseline prose|prose cannot be a baseline
-		--cpu 90 --rules prose|prose:1
+		--cpu 90 --rules prose|prose: not a rule file
 	TABLE
 	[[ ! -e autopsy-incidents ]]
 }

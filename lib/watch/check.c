@@ -3,6 +3,7 @@
 #include "watch/watch.h"
 
 #include "base/lines.h"
+#include "compress/unpack.h"
 #include "latency/describe.h"
 
 #include <errno.h>
@@ -11,33 +12,56 @@
 #include <stdio.h>
 #include <unistd.h>
 
+struct reading_of_log {
+	struct meter *meter;
+	struct partial_line partial;
+};
+
+static bool feed(void *context, const uint8_t *bytes, size_t size, struct why *why)
+{
+	struct reading_of_log *log = context;
+	(void)why;
+	meter_feed(log->meter, &log->partial, (const char *)bytes, size, 0);
+	return true;
+}
+
+// Yesterday's log is often compressed.
 static void read_whole_log(struct meter *meter, const char *path)
 {
 	CLEANUP(close_fd) int fd = same(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY);
-	struct partial_line partial = { 0 };
-	char block[64 << 10];
-	ssize_t got = -1;
-	while (fd >= 0 && (got = TEMP_FAILURE_RETRY(read(fd, block, sizeof block))) > 0)
-		meter_feed(meter, &partial, block, (size_t)got, 0);
+	struct reading_of_log log = { meter };
+	struct why why;
+	char start[4096];
+	ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, start, sizeof start));
 	if (got < 0)
 		cli_die("%s: %s", operand_name(path), strerror(errno));
-	meter_feed(meter, &partial, "\n", 1, 0);
-	text_free(&partial.text);
+	if (unpack(start, (size_t)got, fd, (struct sink){ feed, &log }, &why) != UNPACKED)
+		cli_die("%s: %s", operand_name(path), why.text);
+	meter_feed(meter, &log.partial, "\n", 1, 0);
+	text_free(&log.partial.text);
 }
 
-static void print_figures(struct arena *arena, const struct meter *meter, bool has_threshold)
+static void print_figures(struct arena *arena, const struct window *window)
 {
 	static const uint64_t percentiles[] = { 500000, 900000, 990000, 999000 };
-	const struct window *window = &meter->window;
 	for (size_t i = 0; i < COUNT(percentiles); i++)
 		printf("%-8s %s\n", percentile_words(arena, percentiles[i]),
 		       duration_words(arena, window_percentile(window, percentiles[i])));
 	printf("max      %s\n", duration_words(arena, window_percentile(window, ALL_REQUESTS)));
-	if (has_threshold)
-		printf("slow     %" PRIu64 ", so %s is %s %s\n", meter->slow,
-		       percentile_words(arena, window->percentile),
-		       window_is_over(window) ? "over" : "within",
-		       duration_words(arena, window->threshold_us));
+}
+
+static void print_slow_requests(struct arena *arena, const struct window *window)
+{
+	struct slow_request slowest[MOST_SLOWEST];
+	size_t count = window_slowest(window, slowest);
+	printf("limit    %s is %s %s\n\n%s\n", percentile_words(arena, window->percentile),
+	       window_is_over(window) ? "over" : "within",
+	       duration_words(arena, window->threshold_us), spread_words(arena, window));
+	for (size_t i = 0; i < count; i++) {
+		CLEANUP(text_free) struct text line = { 0 };
+		text_add_printable(&line, slowest[i].line);
+		printf("%10s  %s\n", duration_words(arena, slowest[i].took_us), text_string(&line));
+	}
 }
 
 int check_log_format(struct settings *settings)
@@ -49,7 +73,9 @@ int check_log_format(struct settings *settings)
 	printf("lines    %" PRIu64 "\nmatched  %" PRIu64 "\n", meter->lines + meter->too_long,
 	       meter->matches);
 	if (meter->matches)
-		print_figures(&arena, meter, settings->given->latency);
+		print_figures(&arena, &meter->window);
+	if (meter->matches && settings->given->latency)
+		print_slow_requests(&arena, &meter->window);
 	fflush(stdout);
 	for (enum reading kind = READ_NOTHING; kind < READ_DURATION; kind++)
 		if (meter->misses[kind].count)

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -106,7 +107,7 @@ static uint64_t remove_files(const struct folder *folder, const char *pattern)
 	return freed;
 }
 
-uint64_t folder_remove_cores(const struct folder *folder)
+static uint64_t folder_remove_cores(const struct folder *folder)
 {
 	return remove_files(folder, "*core");
 }
@@ -137,8 +138,15 @@ bool folder_create(struct folder *folder, struct arena *arena, const char *store
 		path = arena_format(arena, "%s-%d", stem, again);
 	}
 	*folder = (struct folder){ path, open_folder(path) };
-	flock(folder->fd, LOCK_EX);
+	flock(folder->fd, LOCK_SH);
 	return true;
+}
+
+void folder_keep_around(const char *file)
+{
+	CLEANUP(free_pointer) char *path = realpath(file, NULL);
+	if (path)
+		flock(open_folder(dirname(path)), LOCK_SH | LOCK_NB);
 }
 
 const char *store_open(struct arena *arena, const char *path, struct why *why)
@@ -181,7 +189,7 @@ static stored_list list_store(struct arena *arena, const char *store)
 			continue;
 		struct stored stored = { path, manifest.st_mtim,
 			                 folder_size(&(struct folder){ path, fd }),
-			                 flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK };
+			                 flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK };
 		if (stored.size)
 			*PUSH(arena, all) = stored;
 	}

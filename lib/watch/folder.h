@@ -25,6 +25,7 @@ bool folder_create(struct folder *folder, struct arena *arena, const char *store
 // Lists all that it holds as ours.
 void folder_seal(const struct folder *folder);
 
-// Both return how many bytes that freed.
-uint64_t folder_remove_cores(const struct folder *folder);
-uint64_t folder_remove(const struct folder *folder);
+// Marks the folder that has this file as in use, for as long as we run.
+void folder_keep_around(const char *file);
+
+uint64_t folder_remove(const struct folder *folder); // returns how many bytes that freed

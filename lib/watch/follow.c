@@ -61,11 +61,20 @@ static void notice_truncation(struct log_file *file)
 	if (pread(file->fd, tail, size, file->offset - (off_t)size) == (ssize_t)size &&
 	    memcmp(tail, file->tail, size) == 0)
 		return;
-	off_t data = lseek(file->fd, 0, SEEK_DATA); // a writer that does not append leaves a hole
-	file->offset = MAX(data, 0);
+	file->offset = 0;
 	file->tail_size = 0;
 	text_clear(&file->partial.text);
 	file->partial.is_skipped = false;
+}
+
+// A writer that does not append goes on at its old offset after a truncation, beyond a hole.
+static void skip_hole(struct log_file *file)
+{
+	off_t data = lseek(file->fd, file->offset, SEEK_DATA);
+	if (data > file->offset) {
+		file->offset = data;
+		file->tail_size = 0;
+	}
 }
 
 static void keep_tail(struct log_file *file, const char *block, size_t size)
@@ -96,8 +105,10 @@ static bool read_file(struct follower *follower, struct log_file *file, uint64_t
 	int blocks = 0;
 	if (file->fd < 0)
 		return false;
-	if (!file->is_stream)
+	if (!file->is_stream) {
 		notice_truncation(file);
+		skip_hole(file);
+	}
 	for (ssize_t got; blocks < MOST_BLOCKS && (got = read_block(follower, file, block)) > 0;
 	     blocks++) {
 		keep_tail(file, block, (size_t)got);

@@ -11,7 +11,9 @@ static uint64_t patience_for(const struct job *job)
 {
 	const struct capture_options *options = job->incident.subject->options;
 	uint64_t observation = options->observe_ms == UINT64_MAX ? 0 : options->observe_ms;
-	if (job->phase != CAPTURING)
+	if (job->phase == REPORTING)
+		return PATIENCE + job->incident.settings->linger;
+	if (job->phase == CONCLUDING)
 		return PATIENCE;
 	return (options->is_full ? FULL_PATIENCE : PATIENCE) + observation * MILLISECOND;
 }
@@ -29,7 +31,7 @@ static void conclude(struct job *job)
 	begin(job, CONCLUDING, job->incident.alarm ? send_alert : judge_baseline);
 }
 
-void job_start(struct job *job, const struct alarm *alarm)
+void job_start(struct job *job, struct alarm *alarm)
 {
 	struct incident *incident = &job->incident;
 	struct why why;

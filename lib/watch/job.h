@@ -15,7 +15,7 @@ struct job {
 };
 
 // The first members of its incident must be set. With no alarm, it takes a baseline.
-void job_start(struct job *job, const struct alarm *alarm);
+void job_start(struct job *job, struct alarm *alarm);
 
 // Starts the next step if one has ended. A job rests at CAPTURED until it may report.
 void job_advance(struct job *job, bool may_report);

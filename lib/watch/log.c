@@ -1,10 +1,9 @@
 // The triggers that read the log: --latency, and --silence without a heartbeat file.
 
 #include "latency/describe.h"
+#include "live/proc.h"
 #include "watch/follow.h"
 #include "watch/sensor.h"
-
-#include <inttypes.h>
 
 enum {
 	GATHERING = 5 * MILLISECOND, // a busy log is read in batches, not at every write
@@ -18,7 +17,8 @@ enum {
 struct log_watch {
 	struct sensor sensor;
 	struct follower follower;
-	uint64_t next_read, last_beat, settled_at;
+	struct silence silence;
+	uint64_t next_read, settled_at;
 	bool watches_silence, has_spoken;
 
 	uint64_t matches, lines_at_match, unmatched_since; // as of the latest match
@@ -44,6 +44,11 @@ static void tell_of_skipped_lines(struct log_watch *log, struct lookout *lookout
 			         miss_words(&lookout->scratch, meter, kind));
 		log->told_of[kind] |= meter->misses[kind].count > 0;
 	}
+}
+
+static void tell_of_long_lines(struct log_watch *log)
+{
+	const struct meter *meter = log->follower.meter;
 	if (meter->too_long && !log->told_of_long_lines)
 		complain("lines of %s that are longer than %d KiB are skipped", log->follower.path,
 		         LONGEST_LOG_LINE >> 10);
@@ -67,6 +72,7 @@ static void note_match(struct log_watch *log, struct lookout *lookout)
 static void judge_matching(struct log_watch *log, struct lookout *lookout, bool is_final)
 {
 	const struct meter *meter = log->follower.meter;
+	tell_of_long_lines(log);
 	if (meter->matches > log->matches)
 		note_match(log, lookout);
 	uint64_t unmatched = meter->lines - log->lines_at_match;
@@ -87,11 +93,10 @@ static const char *time_words(struct lookout *lookout, const struct slow_request
 		return request->stamp;
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
-	uint64_t at = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000 -
-	              (lookout->now - request->read_at);
-	char clock[32];
-	strftime(clock, sizeof clock, "%FT%T", gmtime(&(time_t){ (time_t)(at / SECOND) }));
-	return arena_format(&lookout->scratch, "%s.%03dZ", clock, (int)(at % SECOND / MILLISECOND));
+	char *words = arena_alloc(&lookout->scratch, STAMP_SIZE);
+	spell_unix_time(words, now.tv_sec * SECOND + now.tv_nsec / 1000 -
+	                               (int64_t)(now_us() - request->read_at));
+	return words;
 }
 
 static void describe_requests(struct log_watch *log, struct lookout *lookout)
@@ -105,6 +110,7 @@ static void describe_requests(struct log_watch *log, struct lookout *lookout)
 		                lasting_words(lookout, slowest[i].took_us),
 		                time_words(lookout, &slowest[i]), slowest[i].line);
 	lookout->alarm.awaits_evidence = false;
+	lookout->alarm.has_requests = true;
 	log->settled_at = NEVER;
 }
 
@@ -121,6 +127,10 @@ static void judge_latency(struct log_watch *log, struct lookout *lookout, bool h
 	            lasting_words(lookout, window_percentile(window, window->percentile)),
 	            lasting_words(lookout, window->threshold_us));
 	lookout->alarm.is_after_the_fact = lookout->alarm.awaits_evidence = true;
+	lookout->alarm.advice =
+		"A request is logged when it ends, so the stall may have been over before the "
+		"capture. To catch it in the act, add --silence or --probe with a limit shorter "
+		"than these requests.";
 	log->settled_at = lookout->now + MIN(SETTLING, window->length_us / 4);
 }
 
@@ -131,7 +141,7 @@ static void read_log(struct log_watch *log, struct lookout *lookout)
 	uint64_t now = lookout->now, slow_before = meter->slow;
 	bool has_grown = follower_read(&log->follower, now);
 	if (has_grown)
-		log->last_beat = now;
+		log->silence.since = now;
 	log->has_spoken |= has_grown;
 	if (lookout->settings->given->latency) {
 		window_advance(&meter->window, now);
@@ -155,6 +165,10 @@ static void check_log(struct sensor *sensor, struct lookout *lookout)
 {
 	struct log_watch *log = (struct log_watch *)sensor;
 	const struct meter *meter = log->follower.meter;
+	const struct alarm *alarm = &lookout->alarm;
+	if (alarm->trigger && !alarm->awaits_evidence && !alarm->has_requests &&
+	    window_tally(&meter->window).requests)
+		describe_requests(log, lookout); // they are of interest whichever trigger fired
 	if (!sensor->has_ended && lookout->now < log->next_read && !lookout->is_ending)
 		return;
 	bool is_settled = lookout->now >= log->settled_at;
@@ -169,10 +183,10 @@ static void check_log(struct sensor *sensor, struct lookout *lookout)
 	if (!log->watches_silence || sensor->has_ended)
 		return;
 	uint64_t deadline =
-		judge_silence(lookout, log->follower.path, log->last_beat, meter->last_line);
+		judge_silence(lookout, &log->silence, log->follower.path, meter->last_line);
 	sensor->due = MIN(sensor->due, deadline);
 	sensor->is_well &=
-		log->has_spoken && lookout->now < log->last_beat + lookout->settings->silence;
+		log->has_spoken && lookout->now < log->silence.since + lookout->settings->silence;
 }
 
 static void stop_log(struct sensor *sensor)
@@ -189,7 +203,7 @@ struct sensor *log_sensor(struct arena *arena, struct lookout *lookout)
 		return NULL;
 	struct log_watch *log = NEW(arena, struct log_watch);
 	*log = (struct log_watch){ { check_log, stop_log, .fd = -1 },
-		                   .last_beat = lookout->now,
+		                   .silence = { lookout->now },
 		                   .settled_at = NEVER,
 		                   .watches_silence = given->silence && !given->heartbeat,
 		                   .unmatched_since = NEVER };
@@ -198,6 +212,5 @@ struct sensor *log_sensor(struct arena *arena, struct lookout *lookout)
 	if (given->latency)
 		judge_matching(log, lookout, true);
 	window_free(&meter->window); // the sample is of the past
-	log->sensor.must_drain = subject_writes_to(&lookout->subject, log->follower.current.fd);
 	return &log->sensor;
 }

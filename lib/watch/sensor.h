@@ -15,8 +15,10 @@ struct alarm {
 	const char *summary;
 	struct timespec time;
 	LIST(const char *) evidence;
+	const char *advice;     // in case the capture finds nothing wrong
 	bool is_after_the_fact; // what it saw has already ended
 	bool awaits_evidence;   // its sensor has more to add
+	bool has_requests;      // the evidence tells of those in the log
 };
 
 // What the sensors share.
@@ -37,7 +39,6 @@ struct sensor {
 	int fd;       // it needs one, too, when this is readable; or negative
 	bool is_well; // it has looked, and seen nothing amiss
 	bool has_ended;
-	bool must_drain; // the process would die or stall if we stopped reading
 };
 
 // Returns false, and does nothing, during an incident or its cooldown.
@@ -52,6 +53,10 @@ typedef struct sensor *sensor_maker(struct arena *arena, struct lookout *lookout
 sensor_maker log_sensor, heartbeat_sensor, probe_sensor, gauge_sensor, uninterruptible_sensor,
 	contention_sensor;
 
+struct silence {
+	uint64_t since, last_fired;
+};
+
 // Fires if the last sign of life from the file is too old. Returns when to ask again.
-uint64_t judge_silence(struct lookout *lookout, const char *name, uint64_t last_beat,
+uint64_t judge_silence(struct lookout *lookout, struct silence *silence, const char *name,
                        const char *last_line);

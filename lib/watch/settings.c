@@ -23,6 +23,15 @@ static uint64_t length_or(const char *option, const char *value, uint64_t fallba
 	return length;
 }
 
+static uint64_t bounded_or(const char *option, const char *value, const char *fallback,
+                           const char *least, const char *most)
+{
+	uint64_t length = duration_or(option, or_else(value, fallback), 0);
+	if (length < duration_or(option, least, 0) || length > duration_or(option, most, 0))
+		cli_misuse("--%s takes a time from %s to %s, not '%s'", option, least, most, value);
+	return length;
+}
+
 static uint64_t size_or(const char *option, const char *value, uint64_t fallback)
 {
 	if (!value)
@@ -87,8 +96,8 @@ static struct notation read_notation(const struct watch_options *given)
 
 static void read_meter(struct meter *meter, const struct watch_options *given)
 {
-	meter->window =
-		(struct window){ length_or("window", given->window, 60ULL * SECOND), UINT64_MAX };
+	meter->window = (struct window){ bounded_or("window", given->window, "60s", "100ms", "24h"),
+		                         UINT64_MAX };
 	if (given->latency)
 		read_latency(&meter->window, given->latency);
 	if (!given->field && !given->pattern)
@@ -124,6 +133,7 @@ static void check_combination(const struct watch_options *given)
 		{ given->heartbeat && !given->silence, "--heartbeat goes with --silence" },
 		{ given->log && !needs_figure && (!given->silence || given->heartbeat),
 		  "--log goes with --latency, or with --silence if there is no --heartbeat" },
+		{ given->linger && !given->latency, "--linger goes with --latency" },
 		{ given->probe_timeout && !given->probe, "--probe-timeout goes with --probe" },
 		{ given->lasting && !has_gauge,
 		  "--for goes with --cpu, --rss, --threads or --fds" },
@@ -153,6 +163,7 @@ void settings_read(struct settings *settings, const struct watch_options *given)
 		            [GAUGE_THREADS] = count_of("threads", given->threads, NULL),
 		            [GAUGE_FDS] = count_of("fds", given->fds, NULL) },
 		.lasting = duration_or("for", given->lasting, 0),
+		.linger = bounded_or("linger", given->linger, "3s", "0", "10m"),
 		.interval = length_or("interval", given->interval, SECOND),
 		.cooldown = duration_or("cooldown", given->cooldown, 60ULL * SECOND),
 		.budget = size_or("budget", given->budget, 1 << 30),

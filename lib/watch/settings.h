@@ -8,7 +8,7 @@
 struct watch_options {
 	struct capture_options capture;
 	struct cli_words rules, debug_dirs;
-	const char *log, *field, *pattern, *unit, *decimal, *latency, *window;
+	const char *log, *field, *pattern, *unit, *decimal, *latency, *window, *linger;
 	const char *silence, *heartbeat, *probe, *probe_timeout;
 	const char *cpu, *rss, *threads, *fds, *lasting, *uninterruptible, *contention, *interval;
 	const char *output, *baseline, *exec, *cooldown, *budget;
@@ -24,7 +24,7 @@ struct settings {
 	struct meter meter;
 	uint64_t silence, probe_timeout, uninterruptible, contention;
 	uint64_t limits[GAUGES], lasting;
-	uint64_t interval, cooldown, budget;
+	uint64_t linger, interval, cooldown, budget;
 };
 
 // Ends the program if the options make no sense.

@@ -10,20 +10,32 @@ enum { LOOKS_PER_SILENCE = 10, SHORTEST_PAUSE = 50 * MILLISECOND };
 struct heartbeat {
 	struct sensor sensor;
 	struct stat seen;
-	uint64_t last_look, last_beat;
+	uint64_t last_look;
+	struct silence silence;
 };
 
-uint64_t judge_silence(struct lookout *lookout, const char *name, uint64_t last_beat,
+// One silence must double in length to fire again, or an idle night would use up the count.
+static uint64_t deadline_of(const struct silence *silence, const struct settings *settings)
+{
+	uint64_t reported = MAX(silence->last_fired, silence->since) - silence->since;
+	return silence->since + MAX(settings->silence, 2 * reported);
+}
+
+uint64_t judge_silence(struct lookout *lookout, struct silence *silence, const char *name,
                        const char *last_line)
 {
-	const struct settings *settings = lookout->settings;
-	if (lookout->now < last_beat + settings->silence)
-		return last_beat + settings->silence;
+	uint64_t deadline = deadline_of(silence, lookout->settings);
+	if (lookout->now < deadline)
+		return deadline;
 	if (raise_alarm(lookout, "silence", "Nothing was written to %s for %s.", name,
-	                lasting_words(lookout, lookout->now - last_beat)) &&
-	    *last_line)
-		add_evidence_to(&lookout->alarm, "The last line was: %s", last_line);
-	return lookout->now + settings->interval;
+	                lasting_words(lookout, lookout->now - silence->since))) {
+		silence->last_fired = lookout->now;
+		lookout->alarm.advice = "The process may only have had nothing to do. If it can be "
+					"idle, watch it with --probe instead.";
+		if (*last_line)
+			add_evidence_to(&lookout->alarm, "The last line was: %s", last_line);
+	}
+	return lookout->now + MIN(lookout->settings->interval, lookout->settings->silence);
 }
 
 static bool has_changed(const struct stat *a, const struct stat *b)
@@ -54,12 +66,12 @@ static void check_heartbeat(struct sensor *sensor, struct lookout *lookout)
 	if (stat(path, &status) == 0 && has_changed(&status, &heartbeat->seen)) {
 		uint64_t most = MIN(now - heartbeat->last_look, MIN(pause, silence / 2));
 		heartbeat->seen = status;
-		heartbeat->last_beat = now - age_of(&status, most);
+		heartbeat->silence.since = now - age_of(&status, most);
 		sensor->is_well = true;
 	}
 	heartbeat->last_look = now;
-	sensor->is_well &= now < heartbeat->last_beat + silence;
-	uint64_t deadline = judge_silence(lookout, path, heartbeat->last_beat, "");
+	sensor->is_well &= now < heartbeat->silence.since + silence;
+	uint64_t deadline = judge_silence(lookout, &heartbeat->silence, path, "");
 	sensor->due = MIN(deadline, now + pause);
 }
 
@@ -70,7 +82,7 @@ struct sensor *heartbeat_sensor(struct arena *arena, struct lookout *lookout)
 		return NULL;
 	struct heartbeat *heartbeat = NEW(arena, struct heartbeat);
 	heartbeat->sensor = (struct sensor){ check_heartbeat, .fd = -1 };
-	heartbeat->last_look = heartbeat->last_beat = lookout->now;
+	heartbeat->last_look = heartbeat->silence.since = lookout->now;
 	if (stat(path, &heartbeat->seen) < 0)
 		complain("%s: %s; that counts as silence", path, strerror(errno));
 	return &heartbeat->sensor;

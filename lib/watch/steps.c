@@ -1,14 +1,9 @@
 #include "watch/steps.h"
 
-#include "base/outfile.h"
-#include "watch/child.h"
 #include "watch/tools.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -17,25 +12,7 @@
 // A slow request is logged when it ends, so what is left of the stall may be short.
 enum { HASTY_OBSERVE_MS = 10 };
 
-static const char facts_name[] = "facts.ap", stream_name[] = "stream.ap",
-		  report_name[] = "report.txt", page_name[] = "report.html",
-		  diff_name[] = "diff.txt";
-
-static const char *path_of(struct incident *incident, const char *name)
-{
-	return arena_format(&incident->arena, "%s/%s", or_else(incident->folder.path, ""), name);
-}
-
-const char *stream_of(struct incident *incident)
-{
-	return path_of(incident, stream_name);
-}
-
-static const char *path_if_there(struct incident *incident, const char *name)
-{
-	const char *path = path_of(incident, name);
-	return incident->folder.path && access(path, F_OK) == 0 ? path : NULL;
-}
+static const char facts_name[] = "facts.ap", series_name[] = "series.ap";
 
 // What we write holds the program's secrets.
 static int run_into(struct incident *incident, struct pipeline *pipeline, const char *name)
@@ -56,7 +33,7 @@ static int capture_with(struct incident *incident, const char *tool, bool wants_
 	struct pipeline pipeline = { 0 };
 	command *stage = add_source(&pipeline, tool, incident->subject);
 	add_flag(&pipeline, stage, "--no-stop", options->never_stops);
-	add_flag(&pipeline, stage, "--full", wants_core && options->is_full && incident->alarm);
+	add_flag(&pipeline, stage, "--full", wants_core && options->is_full);
 	if (observe_ms != UINT64_MAX)
 		add_option(&pipeline, stage, "--observe",
 		           arena_format(&pipeline.arena, "%" PRIu64, observe_ms));
@@ -70,86 +47,39 @@ static int capture_with(struct incident *incident, const char *tool, bool wants_
 	                                            : run_into(incident, &pipeline, facts_name);
 }
 
-// For each core: its share of the budget, and of half the free space.
-static uint64_t room_for_core(struct incident *incident)
+// The budget, or half of the free space.
+static uint64_t room_in(const struct incident *incident)
 {
 	struct statvfs disk;
-	uint64_t room = incident->settings->budget;
-	if (fstatvfs(incident->folder.fd, &disk) == 0)
-		room = MIN(room, disk.f_bavail * disk.f_frsize / 2);
-	return room / subject_family(&incident->arena, incident->subject).count;
+	if (fstatvfs(incident->folder.fd, &disk) < 0)
+		return incident->settings->budget;
+	return MIN(incident->settings->budget, disk.f_bavail * disk.f_frsize / 2);
+}
+
+// Returns the limit as it was.
+static struct rlimit limit_file_size(uint64_t bytes)
+{
+	struct rlimit usual;
+	getrlimit(RLIMIT_FSIZE, &usual);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ MIN(bytes, usual.rlim_cur), usual.rlim_max });
+	return usual;
 }
 
 int take_capture(struct incident *incident)
 {
-	struct rlimit usual, tight;
-	getrlimit(RLIMIT_FSIZE, &usual);
-	tight = (struct rlimit){ MIN(room_for_core(incident), usual.rlim_cur), usual.rlim_max };
-	setrlimit(RLIMIT_FSIZE, &tight);
+	if (!incident->alarm)
+		return capture_with(incident, "ap-stacks", false);
+	uint64_t share =
+		room_in(incident) / subject_family(&incident->arena, incident->subject).count;
+	struct rlimit usual = limit_file_size(share);
 	int status = capture_with(incident, "ap-capture", true);
 	setrlimit(RLIMIT_FSIZE, &usual);
 	if (status && !subject_has_ended(incident->subject)) {
 		complain("trying again without a core, for which there was room of %s",
-		         size_words(&incident->arena, tight.rlim_cur));
+		         size_words(&incident->arena, share));
 		status = capture_with(incident, "ap-stacks", false);
 	}
 	return status;
-}
-
-static void read_stream(struct incident *incident, struct batch *batch)
-{
-	char *files[] = { (char *)path_if_there(incident, stream_name), NULL };
-	CLEANUP(reader_free) struct reader in = reader_over(files);
-	if (*files)
-		reader_next(&in, batch);
-}
-
-static void write_trigger(struct writer *out, const struct alarm *alarm,
-                          const struct record *verdict)
-{
-	out->by = tool_name;
-	WRITE_TEXTS(out, RECORD_FINDING, NULL, "trigger", NULL, "trigger", "info", "proven",
-	            alarm->summary);
-	write_tag(out, "trigger", alarm->trigger);
-	write_tag_time(out, "fired", alarm->time);
-	write_end(out);
-	EACH (text, alarm->evidence) {
-		WRITE_TEXTS(out, RECORD_EVIDENCE, NULL, "trigger", *text);
-		write_end(out);
-	}
-	if (alarm->is_after_the_fact && verdict && same(verdict->field[FINDING_SEVERITY], "info")) {
-		WRITE_TEXTS(
-			out, RECORD_ADVICE, NULL, "trigger",
-			"A request is logged when it ends, so the stall may have been over before "
-			"the capture. To catch it in the act, add --silence or --probe with a "
-			"limit "
-			"shorter than these requests.");
-		write_end(out);
-	}
-}
-
-// If there was no capture, the stream is the trigger's facts alone.
-static bool add_trigger(struct incident *incident, struct why *why)
-{
-	CLEANUP(batch_free) struct batch batch = { 0 };
-	CLEANUP(writer_free) struct writer out = { 0 };
-	CLEANUP(outfile_close) struct outfile file = { 0 };
-	read_stream(incident, &batch);
-	for (const struct record *record = batch.first; record != batch.end; record = record->next)
-		write_record(&out, record);
-	write_trigger(&out, incident->alarm, verdict_in(&batch));
-	if (batch.end)
-		write_record(&out, batch.end);
-	else
-		WRITE_WARNING(&out, "missing", "process %d %s", incident->subject->pid,
-		              subject_has_ended(incident->subject)
-		                      ? "ended before it could be examined"
-		                      : "could not be examined");
-	if (!outfile_open(&file, stream_of(incident), 0600, true, why))
-		return false;
-	if (!write_all(file.fd, out.text.bytes, out.text.length))
-		return fail(why, "cannot write %s: %s", file.path, strerror(errno));
-	return outfile_commit(&file, why);
 }
 
 static int diagnose(struct incident *incident)
@@ -163,9 +93,62 @@ static int diagnose(struct incident *incident)
 	add_options(&pipeline, stage, "--debug-dir", given->debug_dirs);
 	add_word(&pipeline, stage, facts);
 	add_filters(&pipeline, given);
-	int status = run_into(incident, &pipeline, stream_name);
+	int status = run_into(incident, &pipeline, STREAM_FILE);
 	unlink(facts);
 	return status;
+}
+
+static bool take_series(struct incident *incident)
+{
+	const struct watch_options *given = incident->settings->given;
+	struct pipeline pipeline = { 0 };
+	command *stage = add_source(&pipeline, "ap-stacks", incident->subject);
+	add_flag(&pipeline, stage, "--no-stop", given->capture.never_stops);
+	add_option(
+		&pipeline, stage, "--duration",
+		arena_format(&pipeline.arena, "%.3f", (double)incident->settings->linger / SECOND));
+	add_options(&pipeline, stage, "--debug-dir", given->debug_dirs);
+	add_filters(&pipeline, given);
+	struct rlimit usual = limit_file_size(room_in(incident));
+	int status = run_into(incident, &pipeline, series_name);
+	setrlimit(RLIMIT_FSIZE, &usual);
+	return !status;
+}
+
+// Whether the stream has a finding other than healthy and inconclusive.
+static bool shows_trouble(struct incident *incident, const char *name)
+{
+	CLEANUP(batch_free) struct batch batch = { 0 };
+	read_last_snapshot(incident, name, &batch);
+	for (const struct record *record = batch.first; record; record = record->next)
+		if (record->type == RECORD_FINDING &&
+		    !same(record->field[FINDING_RULE], "healthy") &&
+		    !same(record->field[FINDING_RULE], "inconclusive"))
+			return true;
+	return false;
+}
+
+// A core that is taken as a stall ends never shows it. But stalls tend to come back.
+static void linger(struct incident *incident)
+{
+	struct alarm *alarm = incident->alarm;
+	if (!incident->settings->linger || subject_has_ended(incident->subject) ||
+	    !take_series(incident))
+		return;
+	const char *length = duration_words(&incident->arena, incident->settings->linger);
+	if (shows_trouble(incident, series_name) &&
+	    rename(path_of(incident, series_name), path_of(incident, STREAM_FILE)) == 0) {
+		alarm->advice = arena_format(&incident->arena,
+		                             "The core showed no stall, so this diagnosis is from "
+		                             "samples of the %s that followed.",
+		                             length);
+		return;
+	}
+	unlink(path_of(incident, series_name));
+	alarm->advice = arena_format(&incident->arena,
+	                             "Samples of the next %s showed no stall "
+	                             "either. %s",
+	                             length, alarm->advice);
 }
 
 static void render(struct incident *incident, const char *format, const char *name)
@@ -174,7 +157,7 @@ static void render(struct incident *incident, const char *format, const char *na
 	command *stage = add_stage(&pipeline, "ap-render");
 	add_option(&pipeline, stage, "-f", format);
 	add_options(&pipeline, stage, "--rules", incident->settings->given->rules);
-	add_word(&pipeline, stage, stream_of(incident));
+	add_word(&pipeline, stage, path_of(incident, STREAM_FILE));
 	run_into(incident, &pipeline, name);
 }
 
@@ -185,10 +168,10 @@ static void compare(struct incident *incident)
 	add_options(&pipeline, stage, "--rules", incident->settings->given->rules);
 	add_word(&pipeline, stage, "--");
 	add_word(&pipeline, stage, incident->baseline);
-	add_word(&pipeline, stage, stream_of(incident));
+	add_word(&pipeline, stage, path_of(incident, STREAM_FILE));
 	stage = add_stage(&pipeline, "ap-render");
 	add_options(&pipeline, stage, "--rules", incident->settings->given->rules);
-	run_into(incident, &pipeline, diff_name);
+	run_into(incident, &pipeline, DIFF_FILE);
 }
 
 int write_reports(struct incident *incident)
@@ -197,10 +180,14 @@ int write_reports(struct incident *incident)
 	int status = diagnose(incident);
 	if (!incident->alarm)
 		return status;
-	if (!add_trigger(incident, &why))
+	if (status || shows_trouble(incident, STREAM_FILE))
+		incident->alarm->advice = NULL;
+	else if (incident->alarm->is_after_the_fact)
+		linger(incident);
+	if (!add_alarm_to_stream(incident, &why))
 		complain("%s", why.text);
-	render(incident, "text", report_name);
-	render(incident, "html", page_name);
+	render(incident, "text", REPORT_FILE);
+	render(incident, "html", "report.html");
 	if (!status && incident->baseline)
 		compare(incident);
 	return status;
@@ -216,63 +203,15 @@ static bool is_unwell(const struct incident *incident, const struct record *verd
 int judge_baseline(struct incident *incident)
 {
 	CLEANUP(batch_free) struct batch batch = { 0 };
-	read_stream(incident, &batch);
+	read_last_snapshot(incident, STREAM_FILE, &batch);
 	const struct record *verdict = verdict_in(&batch);
 	if (!verdict || is_unwell(incident, verdict)) {
 		complain("no baseline%s: %s", incident->number < MOST_BASELINE_TRIES ? " yet" : "",
 		         verdict ? verdict->field[FINDING_SUMMARY] : "the capture failed");
 		return EXIT_UNWELL;
 	}
-	folder_remove_cores(&incident->folder);
 	store_trim(incident->store, incident->settings->budget, &incident->folder);
-	complain("the baseline is %s, with the verdict %s", stream_of(incident),
+	complain("the baseline is %s, with the verdict %s", path_of(incident, STREAM_FILE),
 	         verdict->field[FINDING_RULE]);
 	return 0;
-}
-
-// Names and messages come from the process, and a careless hook may print them.
-static void export_fact(const char *name, const char *value)
-{
-	CLEANUP(text_free) struct text printable = { 0 };
-	text_add_printable(&printable, or_else(value, ""));
-	setenv(name, text_string(&printable), true);
-}
-
-static void export_facts(struct incident *incident, const struct record *verdict)
-{
-	char time[32];
-	strftime(time, sizeof time, "%FT%TZ", gmtime(&incident->alarm->time.tv_sec));
-	export_fact("AUTOPSY_PID", arena_format(&incident->arena, "%d", incident->subject->pid));
-	export_fact("AUTOPSY_PROGRAM", incident->subject->program);
-	export_fact("AUTOPSY_COUNT", arena_format(&incident->arena, "%" PRIu64, incident->number));
-	export_fact("AUTOPSY_TIME", time);
-	export_fact("AUTOPSY_TRIGGER", incident->alarm->trigger);
-	export_fact("AUTOPSY_REASON", incident->alarm->summary);
-	export_fact("AUTOPSY_RULE", verdict ? verdict->field[FINDING_RULE] : NULL);
-	export_fact("AUTOPSY_SEVERITY", verdict ? verdict->field[FINDING_SEVERITY] : NULL);
-	export_fact("AUTOPSY_VERDICT", verdict ? verdict->field[FINDING_SUMMARY] : NULL);
-	setenv("AUTOPSY_DIR", or_else(incident->folder.path, ""), true);
-	setenv("AUTOPSY_STREAM", or_else(path_if_there(incident, stream_name), ""), true);
-	setenv("AUTOPSY_REPORT", or_else(path_if_there(incident, report_name), ""), true);
-	setenv("AUTOPSY_DIFF", or_else(path_if_there(incident, diff_name), ""), true);
-}
-
-int send_alert(struct incident *incident)
-{
-	CLEANUP(batch_free) struct batch batch = { 0 };
-	read_stream(incident, &batch);
-	const struct record *verdict = verdict_in(&batch);
-	if (verdict)
-		complain("%s: %s", verdict->field[FINDING_RULE], verdict->field[FINDING_SUMMARY]);
-	if (incident->folder.path) {
-		store_trim(incident->store, incident->settings->budget, &incident->folder);
-		void (*usual)(int) = signal(SIGPIPE, SIG_IGN); // a reader that left stops no alert
-		dprintf(STDOUT_FILENO, "%s\n", incident->folder.path);
-		signal(SIGPIPE, usual);
-	}
-	if (!incident->settings->given->exec)
-		return 0;
-	export_facts(incident, verdict);
-	dup2(STDERR_FILENO, STDOUT_FILENO);
-	become_shell(incident->settings->given->exec);
 }

@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { MOST_FILTERS = 8 };
+
 static bool check_permission(const struct subject *subject, struct why *why)
 {
 	CLEANUP(close_fd) int memory = openat(subject->proc, "mem", O_RDONLY | O_CLOEXEC);
@@ -47,17 +49,43 @@ bool subject_has_ended(const struct subject *subject)
 	                   proc_number(status, "Threads:") <= 1);
 }
 
-bool subject_writes_to(const struct subject *subject, int pipe)
+// Links are compared, because stat can hang on another process's files.
+static bool has_output(struct arena *arena, int pid, const char *pipe)
+{
+	number_list fds = proc_numbers(arena, AT_FDCWD, arena_format(arena, "/proc/%d/fd", pid));
+	EACH (fd, fds)
+		if (*fd && same(proc_link(arena, AT_FDCWD, "/proc/%d/fd/%d", pid, *fd), pipe))
+			return pid != getpid();
+	return false;
+}
+
+// The input of a process that reads one pipe and writes this one; or NULL.
+static const char *pipe_before(struct arena *arena, const char *pipe)
+{
+	number_list pids = proc_numbers(arena, AT_FDCWD, "/proc");
+	EACH (pid, pids) {
+		const char *input = proc_link(arena, AT_FDCWD, "/proc/%d/fd/0", *pid);
+		if (starts_with(input, "pipe:") && !same(input, pipe) &&
+		    has_output(arena, *pid, pipe))
+			return input;
+	}
+	return NULL;
+}
+
+bool subject_feeds(const struct subject *subject, int fd)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct stat ours, its;
-	if (fstat(pipe, &ours) < 0 || !S_ISFIFO(ours.st_mode))
+	struct stat status;
+	if (fstat(fd, &status) < 0 || !S_ISFIFO(status.st_mode))
 		return false;
-	number_list fds = proc_numbers(&arena, subject->proc, "fd");
-	EACH (fd, fds)
-		if (fstatat(subject->proc, arena_format(&arena, "fd/%d", *fd), &its, 0) == 0 &&
-		    its.st_dev == ours.st_dev && its.st_ino == ours.st_ino)
-			return true;
+	pid_list family = subject_family(&arena, subject);
+	const char *pipe = proc_link(&arena, AT_FDCWD, "/proc/self/fd/%d", fd);
+	for (int filters = 0; pipe && filters <= MOST_FILTERS; filters++) {
+		EACH (pid, family)
+			if (has_output(&arena, *pid, pipe))
+				return true;
+		pipe = pipe_before(&arena, pipe);
+	}
 	return false;
 }
 

@@ -14,7 +14,9 @@ struct subject {
 // Fails, too, if we could not capture it.
 bool subject_open(struct subject *subject, const struct capture_options *options, struct why *why);
 bool subject_has_ended(const struct subject *subject);
-bool subject_writes_to(const struct subject *subject, int pipe);
+
+// Whether the descriptor is a pipe that it writes to, directly or through filters such as tee.
+bool subject_feeds(const struct subject *subject, int fd);
 
 // Its id, and with --children those of its descendants.
 pid_list subject_family(struct arena *arena, const struct subject *subject);

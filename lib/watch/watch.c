@@ -18,6 +18,7 @@ struct watch {
 	struct arena arena;
 	struct lookout lookout;
 	LIST(struct sensor *) sensors;
+	const struct sensor *drain; // the process would die if this one stopped reading
 	int signals;
 
 	struct job incident, baseline;
@@ -48,7 +49,7 @@ static void tend_baseline(struct watch *watch)
 	watch->is_baseline_spoiled |= job->phase == CAPTURING && watch->lookout.alarm.trigger;
 	job_advance(job, !watch->is_baseline_spoiled);
 	if (job->phase == DONE && !job->status && !watch->incident.incident.baseline)
-		watch->incident.incident.baseline = stream_of(&job->incident);
+		watch->incident.incident.baseline = path_of(&job->incident, STREAM_FILE);
 	if (job->phase != CAPTURED && (job->phase != DONE || !job->status))
 		return;
 	if (job->incident.folder.path)
@@ -63,6 +64,19 @@ static bool is_at_work(const struct job *job)
 	return job->phase != IDLE && job->phase != DONE;
 }
 
+static void retire(struct watch *watch)
+{
+	const struct subject *subject = &watch->lookout.subject;
+	watch->is_spent = true;
+	complain("that was incident %" PRIu64 ", the last that --max-count allows",
+	         watch->incident.incident.number);
+	EACH (sensor, watch->sensors)
+		if (subject_feeds(subject, (*sensor)->fd))
+			watch->drain = *sensor;
+	if (watch->drain)
+		complain("still reading the log, or process %d would get SIGPIPE", subject->pid);
+}
+
 static void finish_incident(struct watch *watch)
 {
 	struct lookout *lookout = &watch->lookout;
@@ -73,16 +87,14 @@ static void finish_incident(struct watch *watch)
 	arena_free(&lookout->alarm.arena);
 	lookout->alarm = (struct alarm){ 0 };
 	watch->quiet_until = lookout->now + lookout->settings->cooldown;
-	watch->is_spent = job->incident.number == lookout->settings->given->max_count;
-	if (watch->is_spent)
-		complain("that was incident %" PRIu64 ", the last that --max-count allows",
-		         job->incident.number);
+	if (job->incident.number == lookout->settings->given->max_count)
+		retire(watch);
 }
 
 // Two captures at once would find each other attached.
 static void tend_incident(struct watch *watch)
 {
-	const struct alarm *alarm = &watch->lookout.alarm;
+	struct alarm *alarm = &watch->lookout.alarm;
 	struct job *job = &watch->incident;
 	if (job->phase == IDLE && alarm->trigger && watch->baseline.phase != CAPTURING) {
 		job_start(job, alarm);
@@ -106,16 +118,16 @@ static bool run_round(struct watch *watch, bool is_told_to_stop)
 	lookout->is_ending = must_stop || watch->is_spent;
 	lookout->is_armed = !lookout->is_ending && !lookout->alarm.trigger &&
 	                    lookout->now >= watch->quiet_until;
-	bool can_fire = false, must_drain = false;
+	bool can_fire = false;
 	EACH (each, watch->sensors) {
 		(*each)->check(*each, lookout);
 		can_fire |= !(*each)->has_ended;
-		must_drain |= (*each)->must_drain && !(*each)->has_ended;
 	}
 	lookout->is_armed &= can_fire;
 	tend_baseline(watch);
 	tend_incident(watch);
 	arena_free(&lookout->scratch);
+	bool must_drain = watch->drain && !watch->drain->has_ended;
 	return lookout->alarm.trigger || is_at_work(&watch->baseline) ||
 	       (!must_stop && (must_drain || (can_fire && !watch->is_spent)));
 }
@@ -154,6 +166,7 @@ static void check_inputs(const struct watch_options *given)
 	if (!batch.end || same(given->baseline, "-"))
 		cli_die("%s cannot be a baseline; save one with ap-stacks -p PID >FILE",
 		        given->baseline);
+	folder_keep_around(given->baseline);
 }
 
 static void set_up(struct watch *watch, struct settings *settings)
