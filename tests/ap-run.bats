@@ -250,6 +250,20 @@ share_with_nobody() {
 	contains "$output" "$(line run-habits.c fault)"
 }
 
+@test "root without CAP_SYS_PTRACE lets another user's programs go, and says so once" {
+	share_with_nobody
+	chown 65533 "$shared/habits"
+	chmod 4755 "$shared/habits"
+	cd "$shared"
+	plain=$("${nobody[@]}" ./habits identity)
+	run --separate-stderr setpriv --bounding-set -sys_ptrace ./ap-run \
+		sh -c '"$@" true; "$@" sh -c "./habits identity; :"' - "${nobody[@]}"
+	rm -r "$shared"
+	equal "$output" "$plain"
+	equal "${stderr%%,*}" 'ap-run: warning: true runs as uid 65534'
+	equal "${#stderr_lines[@]}" 1
+}
+
 @test "Go and Java handle their own faults" {
 	cat >nil.go <<-'EOF'
 		package main

@@ -12,7 +12,8 @@ static void check_whole(struct doctor *doctor, const struct snapshot *core)
 	if (is_cut) {
 		result(doctor, CRITICAL, "core", "It is truncated: it has %s of %s.",
 		       size_words(arena, core->file_size), size_words(arena, core->expected_size));
-		remedy("# copy it again; if the original is as short, run this where it was written:");
+		remedy("# copy it again; if the original is as short, run this where it was "
+		       "written:");
 		remedy("ap-doctor PID  # checks the limits and the disk");
 	}
 	if (core->damage) {
@@ -46,32 +47,41 @@ static void check_memory(struct doctor *doctor, struct snapshot *core)
 		stackless += !is_unread && !has_stack(core, task);
 	}
 	if (stackless) {
-		result(doctor, CRITICAL, "memory", "It lacks the stacks of %zu of %zu threads.", stackless, core->tasks.count);
+		result(doctor, CRITICAL, "memory", "It lacks the stacks of %zu of %zu %s.",
+		       stackless, core->tasks.count,
+		       plural(core->tasks.count, "thread", "threads"));
 		if (core->expected_size <= core->file_size)
-			remedy("echo 0x33 >/proc/$$/coredump_filter  # in the shell that starts the program");
+			remedy("echo 0x33 >/proc/$$/coredump_filter  # in the shell that starts "
+			       "the program");
 	}
 	if (unstopped) {
-		result(doctor, WARNING, "memory", "%zu of %zu threads were running and were not stopped, so they have no stack.",
+		result(doctor, WARNING, "memory",
+		       "%zu of %zu threads were running and were not stopped, so they have no "
+		       "stack.",
 		       unstopped, core->tasks.count);
 		remedy("ap-capture -p %d  # again, without --no-stop or another tracer", core->pid);
 	}
 	if (same(record_tag(snapshot_fact(core, RECORD_SNAPSHOT), "memory"), "slim")) {
 		result(doctor, INFO, "memory",
-		       "It is a slim core: enough for stacks and locks, but not for the heap or most values.");
+		       "It is a slim core: enough for stacks and locks, but not for the heap or "
+		       "most values.");
 		remedy("ap-capture --full -p %d  # if the process still runs", core->pid);
 	} else if (!stackless && core->expected_size <= core->file_size) {
 		result(doctor, FINE, "memory", "It is a full core, with %s.",
-		       core->facts ? "the facts from /proc" : "no thread names or descriptors, which only ap-capture keeps");
+		       core->facts ? "the facts from /proc"
+		                   : "no thread names or descriptors, which only ap-capture keeps");
 	}
 }
 
 static void check_headers(struct doctor *doctor, struct snapshot *core)
 {
 	uint64_t word;
-	if (core->expected_size > core->file_size || snapshot_word(core, snapshot_auxv(core, AT_PHDR), &word))
+	if (core->expected_size > core->file_size ||
+	    snapshot_word(core, snapshot_auxv(core, AT_PHDR), &word))
 		return;
 	result(doctor, WARNING, "memory",
-	       "It lacks ELF headers, so no build id can be checked: the files are taken on trust.");
+	       "It lacks ELF headers, so no build id can be checked: the files are taken on "
+	       "trust.");
 	remedy("echo 0x33 >/proc/$$/coredump_filter  # in the shell that starts the program");
 	doctor->lacks_ids = true;
 }
@@ -87,6 +97,8 @@ bool examine_core(struct doctor *doctor, const char *path, struct why *why)
 	check_memory(doctor, &core);
 	check_headers(doctor, &core);
 	check_modules(doctor, space_open(&core, &doctor->search),
-	              quoted(&doctor->arena, *path == '-' && path[1] ? arena_format(&doctor->arena, "./%s", path) : path));
+	              quoted(&doctor->arena, *path == '-' && path[1]
+	                                             ? arena_format(&doctor->arena, "./%s", path)
+	                                             : path));
 	return true;
 }

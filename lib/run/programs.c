@@ -4,14 +4,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 // LeakSanitizer, which is part of AddressSanitizer, traces its own process as that exits.
 static const char *const tracers_symbols[] = {
-	"ptrace",      "dwfl_linux_proc_attach", "__asan_init",  "__hwasan_init",
+	"ptrace",      "dwfl_linux_proc_attach", "__asan_init",   "__hwasan_init",
 	"__lsan_init", "liblsan.so.0",           "__lsan_enable",
 };
 
@@ -47,7 +49,8 @@ static bool file_may_trace(struct supervisor *run, const char *path)
 static bool preloads_sanitizer(int tid)
 {
 	const char *environment = proc_read(AT_FDCWD, "/proc/%d/environ", tid);
-	for (size_t at = 0; environment && at < proc_read_length(); at += strlen(environment + at) + 1)
+	for (size_t at = 0; environment && at < proc_read_length();
+	     at += strlen(environment + at) + 1)
 		if (glob_match("LD_PRELOAD=*san*.so*", environment + at))
 			return true;
 	return false;
@@ -83,7 +86,8 @@ static bool was_denied_privilege(struct arena *arena, int tid)
 	struct stat file, process;
 	if (stat(path, &file) < 0) {
 		if (errno == EACCES)
-			complain("warning: %s cannot be read; if it is set-user-ID, it runs without its "
+			complain("warning: %s cannot be read; if it is set-user-ID, it runs "
+			         "without its "
 			         "privileges, and you must --skip the program that starts it",
 			         name_of(arena, tid));
 		return false;
@@ -95,12 +99,32 @@ static bool was_denied_privilege(struct arena *arena, int tid)
 	       (process.st_uid && getxattr(path, "security.capability", NULL, 0) > 0);
 }
 
+// Root in a container lacks CAP_SYS_PTRACE by default. It can neither read another user's process
+// nor give back the privileges that tracing denies it.
+static bool is_out_of_reach(struct supervisor *run, struct arena *arena, int tid)
+{
+	uint64_t user = proc_number(proc_read(AT_FDCWD, "/proc/%d/status", tid), "Uid:");
+	if (user == getuid() || proc_link(arena, AT_FDCWD, "/proc/%d/exe", tid) || errno != EACCES)
+		return false;
+	if (!run->has_seen_other_user)
+		complain("warning: %s runs as uid %" PRIu64 ", and without CAP_SYS_PTRACE no other "
+		         "user's crash is caught; start ap-run as that user",
+		         name_of(arena, tid), user);
+	run->has_seen_other_user = true;
+	return true;
+}
+
 void examine_new_program(struct supervisor *run, struct tracee *tracee)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
+	int tid = tracee->tid;
 	examine_program(run, tracee);
-	tracee->must_restart = !run->is_capable && was_denied_privilege(&arena, tracee->tid);
-	tracee->is_leaving = !tracee->must_restart && is_skipped(run, &arena, tracee->tid);
+	if (!run->is_capable && is_out_of_reach(run, &arena, tid))
+		tracee->is_leaving = true;
+	else if (!run->is_capable && was_denied_privilege(&arena, tid))
+		tracee->must_restart = true;
+	else
+		tracee->is_leaving |= is_skipped(run, &arena, tid);
 }
 
 // Not so for a script's interpreter, or a program that was started by descriptor.
@@ -110,7 +134,8 @@ static bool is_own_path(int tid, uint64_t address)
 	char path[PATH_MAX + 1] = { 0 };
 	struct stat named, running;
 	return read_tracee(tid, address, path, PATH_MAX) && !starts_with(path, "/dev/fd/") &&
-	       stat(arena_format(&arena, "/proc/%d/%s/%s", tid, *path == '/' ? "root" : "cwd", path),
+	       stat(arena_format(&arena, "/proc/%d/%s/%s", tid, *path == '/' ? "root" : "cwd",
+	                         path),
 	            &named) == 0 &&
 	       stat(arena_format(&arena, "/proc/%d/exe", tid), &running) == 0 &&
 	       named.st_dev == running.st_dev && named.st_ino == running.st_ino;
@@ -129,6 +154,7 @@ void restart_program(struct tracee *tracee)
 		inject_call(tid, &(struct system_call){ SYS_execve,
 	                                                { path, sp + 8, sp + 8 * (count + 2) } });
 	if (!tracee->is_leaving)
-		complain("warning: %s runs without its privileges; --skip the program that starts it",
+		complain("warning: %s runs without its privileges; --skip the program that starts "
+		         "it",
 		         name_of(&arena, tid));
 }

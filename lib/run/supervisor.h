@@ -52,7 +52,7 @@ struct supervisor {
 
 	struct arena arena;
 	struct map programs; // whether each may use ptrace
-	bool has_seen_tracer;
+	bool has_seen_tracer, has_seen_other_user;
 	bool is_capable; // we have CAP_SYS_PTRACE
 
 	bool is_ending, is_out_of_grace;
