@@ -300,7 +300,9 @@ void describe_signals(struct process_facts *process, const struct thread_facts *
 	start_signal(process, thread->tid, death);
 	if (death->number == SIGSEGV)
 		describe_site(process, stack, 0);
-	const char *message = death->number == SIGABRT ? abort_message(process->space) : NULL;
+	const char *message = process->inspection.last_words;
+	if (!message && death->number == SIGABRT)
+		message = abort_message(process->space);
 	write_tag(process->out, "message", message);
 	if (death->number == SIGABRT && !message)
 		look_for_exception(process, thread);

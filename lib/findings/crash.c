@@ -166,6 +166,31 @@ bool is_allocator_message(const char *message)
 	        strstr(message, "chunk"));
 }
 
+// Go's runtime prints why it gives up, and with GOTRACEBACK=crash it then raises SIGABRT.
+static bool is_go_failure(const struct crash *crash, struct diagnosis *found)
+{
+	if (has_frame(crash, "runtime.fatalpanic"))
+		*found = (struct diagnosis){ "panicked",
+			                     "Fix what panics there, or recover at the top of the "
+			                     "goroutine: a panic in any one ends the process." };
+	else if (!has_frame(crash, "runtime.fatalthrow"))
+		return false;
+	else if (same(crash->message, "stack overflow"))
+		*found = (struct diagnosis){ "had a fatal error",
+			                     "Bound the recursion or turn it into a loop.",
+			                     "stack-overflow" };
+	else if (starts_with(crash->message, "all goroutines are asleep"))
+		*found = (struct diagnosis){ "ended the process",
+			                     "Read what each goroutine waits for with autopsy "
+			                     "threads, and find what should have woken it.",
+			                     "deadlock" };
+	else
+		*found = (struct diagnosis){ "had a fatal error",
+			                     "No recover can catch this. If data is shared there, "
+			                     "run the program with the race detector." };
+	return true;
+}
+
 static bool is_abort(const struct crash *crash, struct diagnosis *found)
 {
 	struct moment *moment = crash->moment;
@@ -194,11 +219,10 @@ static bool is_abort(const struct crash *crash, struct diagnosis *found)
 		found->advice = "The damage may have been done earlier and elsewhere: run with "
 				"AddressSanitizer or valgrind.";
 	} else {
-		found->what = has_frame(crash, "*rust_panic*") ||
-		                              has_frame(crash, "core::panicking::*") ||
-		                              has_frame(crash, "runtime.fatalpanic")
-		                      ? "panicked"
-		                      : "called abort";
+		found->what =
+			has_frame(crash, "*rust_panic*") || has_frame(crash, "core::panicking::*")
+				? "panicked"
+				: "called abort";
 		found->advice = "Read the last lines that it wrote to standard error or its log.";
 	}
 	return true;
@@ -299,8 +323,8 @@ static struct crash read_crash(struct moment *moment, struct thread *killed)
 static void report_crash(struct analysis *analysis, struct thread *killed)
 {
 	static bool (*const kinds[])(const struct crash *, struct diagnosis *) = {
-		is_overflow,  is_bad_call, is_bad_return,   is_memory_fault,
-		is_bus_error, is_abort,    is_other_signal,
+		is_overflow,  is_bad_call,   is_bad_return, is_memory_fault,
+		is_bus_error, is_go_failure, is_abort,      is_other_signal,
 	};
 	struct moment *moment = analysis->moment;
 	struct crash crash = read_crash(moment, killed);

@@ -22,6 +22,11 @@ static const char *wait_words(struct moment *moment, const struct thread *thread
 		return wait;
 	if (same(lock->kind, "pipe"))
 		return say(moment, "%s, and only %s has the other end", wait, holder);
+	if (same(lock->kind, "channel"))
+		return say(moment, "%s, which %s is to %s", wait, holder,
+		           same(thread->mode, "write") ? "receive from" : "send on or close");
+	if (same(lock->kind, "waitgroup"))
+		return say(moment, "%s, on which %s is to call Done", wait, holder);
 	return say(moment, "%s, %s by %s", wait, hold_is_proven(thread) ? "held" : "probably held",
 	           holder);
 }
@@ -65,6 +70,10 @@ static const char *cycle_advice(const thread_list *members)
 		          "end: use poll, or a thread for each direction." },
 		{ "process", "Release what the child needs before you wait for it." },
 		{ "join", "Release every lock before joining a thread that may need it." },
+		{ "waitgroup", "Wait for the WaitGroup only after its members have all that they "
+		               "need to end, or in a goroutine of its own." },
+		{ "channel", "Hold no lock across a channel operation, and where two goroutines "
+		             "each need the other, offer both operations in one select." },
 		{ "loader", "Do not take the program's locks in library constructors or "
 		            "dl_iterate_phdr callbacks, nor call dlopen while holding them." },
 	};

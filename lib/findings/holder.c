@@ -140,7 +140,7 @@ static void report_holder(struct analysis *analysis, struct thread *root)
 	           holder != root ? "Release the lock before joining the other thread."
 	                          : holding->advice);
 	add_tips(analysis, finding, waiter);
-	if (!thread_tag(root, "cpu"))
+	if (!thread_tag(root->process->threads.at[0], "cpu"))
 		add_advice(analysis, finding,
 		           "A core shows one moment. Take a second one to confirm that the same "
 		           "thread still holds the lock.");

@@ -56,7 +56,8 @@ struct inspection {
 	void *layout; // from open; NULL if the version cannot be read
 	void *state;  // from survey
 
-	size_t own_threads; // how many strands next_thread will give
+	size_t own_threads;     // how many strands next_thread will give
+	const char *last_words; // why the runtime is ending the process, or NULL
 	LIST(struct runtime_owner) owners;
 	LIST(struct runtime_name) names;
 	LIST(struct runtime_gap) gaps;

@@ -23,6 +23,8 @@ static const struct {
 	{ "semaphore", "semaphore" },
 	{ "barrier", "barrier" },
 	{ "future", "future" },
+	{ "channel", "channel" },
+	{ "waitgroup", "WaitGroup" },
 };
 
 static const char *noun_for(const char *kind)
