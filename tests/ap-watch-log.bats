@@ -59,6 +59,7 @@ watch_log() {
 	equal "$(slowest '{"agent":"\\",\\"took\\":9, took=9s","took":1}' --field took --unit ms)" '1 ms'
 	equal "$(slowest 'Dec 25 08:30:12 web1 app[7]: {"took":12}' --field took --unit ms)" '12 ms'
 	equal "$(slowest '{"took":12' --field took --unit ms)" ''
+	equal "$(slowest '{"took":0,25,"n":1}' --field took --unit s)" '250 ms'
 	equal "$(slowest '{"took":null}' --field took --unit ms)" ''
 }
 
@@ -105,13 +106,16 @@ watch_log() {
 	printf '\xef\xbb\xbf%s' "$(<clean)" >marked
 	iconv -t UTF-16 crlf >utf16
 	gzip <clean >gzipped
-	for file in crlf cr marked utf16 gzipped; do
+	sed 's/$/ \n\n \t/' clean >spaced
+	for file in crlf cr marked utf16 gzipped spaced; do
 		equal "$file $(ap-watch --check --log "$file" --field took)" "$file $(<expected)"
 	done
 	run -0 ap-watch --check --field took --log <(cat "$(command -v sleep)" && echo && cat clean)
 	contains "$output" $'matched  3\np50      5 ms'
 	run -1 ap-watch --check --log clean --field nothing
 	contains "$output" 'there is no field nothing in: path=/0 took=5ms'
+	run -1 ap-watch --check --log /dev/null --field took
+	contains "$output" '/dev/null is empty'
 }
 
 @test "a line may have 256 KiB, and a longer one is skipped and reported" {

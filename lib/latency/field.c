@@ -31,6 +31,14 @@ static const char *path_below(const char *path, struct span key)
 	return !path[length] ? path + length : path[length] == '.' ? path + length + 1 : NULL;
 }
 
+// No key begins with a digit, so 0,25 is one number, printed in a locale with decimal commas.
+static bool ends_json_number(const char *at, const char *end)
+{
+	if (*at == ',')
+		return at + 1 == end || at[1] < '0' || at[1] > '9';
+	return strchr("}] \t", *at);
+}
+
 // A value that the end of the line cuts short is none.
 static bool json_value(const char *at, const char *end, struct span *value)
 {
@@ -39,7 +47,7 @@ static bool json_value(const char *at, const char *end, struct span *value)
 	if (at < end && *at == '"')
 		*value = (struct span){ at + 1, closing_quote(at, end) };
 	else
-		while (value->end < end && !strchr(",}] \t", *value->end))
+		while (value->end < end && !ends_json_number(value->end, end))
 			value->end++;
 	return value->end < end;
 }

@@ -53,7 +53,7 @@ static void end_line(struct meter *meter, struct partial_line *partial, uint64_t
 	struct text *text = &partial->text;
 	if (text->length)
 		drop_noise(text);
-	if (text->length) {
+	if (text->length && text->bytes[strspn(text->bytes, " \t")]) {
 		struct span line = { text->bytes, text->bytes + text->length };
 		meter->lines++;
 		copy_excerpt(meter->last_line, sizeof meter->last_line, line);

@@ -85,7 +85,13 @@ int check_log_format(struct settings *settings)
 	if (meter->too_long)
 		complain("skipped %" PRIu64 " longer than %d KiB", meter->too_long,
 		         LONGEST_LOG_LINE >> 10);
-	if (!meter->matches)
-		complain("no line of %s matches", name);
+	if (!meter->lines && !meter->too_long)
+		complain("%s is empty", name);
+	else if (!meter->matches)
+		complain("no line of %s matches%s", name,
+		         meter->figure.field && telling_miss(meter) == READ_NOTHING
+		                 ? "; give a key, a path such as http.took, a word's number or a "
+		                   "--pattern"
+		                 : "");
 	return meter->matches ? 0 : EXIT_TEST;
 }
