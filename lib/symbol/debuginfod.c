@@ -14,6 +14,13 @@ static struct {
 	bool has_complained;
 } loaded;
 
+#ifdef AUTOPSY_STATIC
+bool debuginfod_check(struct why *why)
+{
+	return fail(why,
+	            "--debuginfod is not in the static build: read the core with the usual one");
+}
+#else
 bool debuginfod_check(struct why *why)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
@@ -29,6 +36,7 @@ bool debuginfod_check(struct why *why)
 		loaded.client = begin();
 	return loaded.client || fail(why, "--debuginfod: libdebuginfod.so.1 cannot be started");
 }
+#endif
 
 char *debuginfod_fetch(enum debuginfod_kind kind, const char *build_id)
 {
