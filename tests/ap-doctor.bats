@@ -99,7 +99,7 @@ as_nobody() {
 	doctor "$pid"
 	says info core-pattern "$PWD/it's here/dumps/core, and replaces"
 	says critical core-pattern 'does not exist'
-	eval "$(output=$(grep -A1 ^critical.*core-pattern <<<"$output") remedy core-pattern)"
+	eval "$(output=$(grep -A1 '^critical.*core-pattern' <<<"$output") remedy core-pattern)"
 	setting kernel/core_uses_pid 1
 	doctor "$pid"
 	says ok core-pattern dumps/core.PID

@@ -102,7 +102,7 @@ static void check_builds(const struct inventory *inventory)
 static void suggest_symbols(const struct inventory *inventory, const struct module *module)
 {
 	const char *path = quoted(inventory->arena, module->path), *id = module->build_id;
-	if (is_packaged(module) && access("/var/lib/dpkg", F_OK) == 0)
+	if (is_packaged(module) && access("/usr/bin/apt-get", F_OK) == 0)
 		remedy("%sapt-get install \"$(dpkg -S %s | sed 's/:.*//; q')-dbgsym\"  # from the debug archive",
 		       sudo(), quoted(inventory->arena, arena_format(inventory->arena, "*bin/%s", module->name)));
 	else if (is_packaged(module) && access("/usr/bin/dnf", F_OK) == 0)
