@@ -2,44 +2,84 @@
 
 #include <string.h>
 
-// Eight bytes at a time; uthash's own function takes them one by one.
-static unsigned hash(const char *key, size_t size)
-{
-	uint64_t sum = size;
-	for (size_t at = 0; at < size; at += 8) {
-		uint64_t word = 0;
-		if (size >= 8)
-			memcpy(&word, key + MIN(at, size - 8), 8);
-		for (size_t i = 0; size < 8 && i < size; i++)
-			word = word << 8 | (unsigned char)key[i];
-		sum = (sum ^ word) * 0x9e3779b97f4a7c15;
-		sum ^= sum >> 32;
-	}
-	return (unsigned)(sum * 0x9e3779b97f4a7c15 >> 32);
-}
-#define HASH_FUNCTION(key, size, result) ((result) = hash((const char *)(key), size))
-
-// uthash expands these where a variable named arena is in scope.
-#define uthash_malloc(size) arena_alloc(arena, size)
-#define uthash_free(block, size) ((void)0)
-#include <uthash.h>
+enum { SMALLEST_TABLE = 8 };
 
 struct map_entry {
-	UT_hash_handle hh;
 	void *value;
+	size_t size;
 	char key[];
 };
 
-static struct map_entry *find(const struct map *map, const void *key, size_t size)
+// Open addressing, at most half full. The hashes lie in the table, so that a lookup seldom reads
+// more than one entry.
+struct map_table {
+	size_t mask, count;
+	struct map_cell {
+		uint64_t hash;
+		struct map_entry *entry;
+	} cells[];
+};
+
+static uint64_t mix(uint64_t a, uint64_t b)
 {
-	struct map_entry *entry;
-	HASH_FIND(hh, map->entries, key, size, entry);
-	return entry;
+	__uint128_t product = (__uint128_t)(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xd6e8feb86659fd93);
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static uint64_t word_at(const char *at)
+{
+	uint64_t word;
+	memcpy(&word, at, sizeof word);
+	return word;
+}
+
+// The last words may overlap those before them.
+static uint64_t hash_of(const char *key, size_t size)
+{
+	uint64_t sum = size, last = 0;
+	size_t at = 0;
+	for (; at + 16 < size; at += 16)
+		sum = mix(sum ^ word_at(key + at), word_at(key + at + 8));
+	if (size >= 8)
+		return mix(mix(sum, word_at(key + MIN(at, size - 8))), word_at(key + size - 8));
+	for (; at < size; at++)
+		last = last << 8 | (unsigned char)key[at];
+	return mix(mix(sum, last), last);
+}
+
+// The key's cell, or the empty one where it belongs.
+static struct map_cell *find(struct map_table *table, uint64_t hash, const void *key, size_t size)
+{
+	for (size_t at = hash;; at++) {
+		struct map_cell *cell = &table->cells[at & table->mask];
+		if (!cell->entry || (cell->hash == hash && cell->entry->size == size &&
+		                     memcmp(cell->entry->key, key, size) == 0))
+			return cell;
+	}
+}
+
+static void grow(struct arena *arena, struct map *map)
+{
+	const struct map_table *old = map->entries;
+	size_t room = old ? (old->mask + 1) * 2 : SMALLEST_TABLE;
+	struct map_table *table = map->entries =
+		arena_alloc(arena, sizeof *table + room * sizeof *table->cells);
+	table->mask = room - 1;
+	table->count = old ? old->count : 0;
+	for (size_t i = 0; old && i <= old->mask; i++) {
+		size_t at = old->cells[i].hash;
+		if (!old->cells[i].entry)
+			continue;
+		while (table->cells[at & table->mask].entry)
+			at++;
+		table->cells[at & table->mask] = old->cells[i];
+	}
 }
 
 void *map_get(const struct map *map, const void *key, size_t size)
 {
-	struct map_entry *entry = find(map, key, size);
+	const struct map_entry *entry =
+		map->entries ? find(map->entries, hash_of(key, size), key, size)->entry : NULL;
 	return entry ? entry->value : NULL;
 }
 
@@ -55,13 +95,16 @@ void *map_get_number(const struct map *map, uint64_t key)
 
 void **map_slot(struct arena *arena, struct map *map, const void *key, size_t size)
 {
-	struct map_entry *entry = find(map, key, size);
-	if (!entry) {
-		entry = arena_alloc(arena, sizeof *entry + size);
-		memcpy(entry->key, key, size);
-		HASH_ADD_KEYPTR(hh, map->entries, entry->key, size, entry);
+	if (!map->entries || map->entries->count > map->entries->mask / 2)
+		grow(arena, map);
+	uint64_t hash = hash_of(key, size);
+	struct map_cell *cell = find(map->entries, hash, key, size);
+	if (!cell->entry) {
+		*cell = (struct map_cell){ hash, arena_alloc(arena, sizeof *cell->entry + size) };
+		memcpy(cell->entry->key, key, cell->entry->size = size);
+		map->entries->count++;
 	}
-	return &entry->value;
+	return &cell->entry->value;
 }
 
 void **map_slot_string(struct arena *arena, struct map *map, const char *key)

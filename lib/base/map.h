@@ -4,7 +4,7 @@
 #include "base/memory.h"
 
 struct map {
-	struct map_entry *entries;
+	struct map_table *entries; // NULL while it is empty
 };
 
 // The value under the key, or NULL.

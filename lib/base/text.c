@@ -126,11 +126,6 @@ void text_add_quoted(struct text *text, const char *word)
 	text_add_char(text, '\'');
 }
 
-bool same(const char *a, const char *b)
-{
-	return a && b && strcmp(a, b) == 0;
-}
-
 bool starts_with(const char *string, const char *prefix)
 {
 	return string && strncmp(string, prefix, strlen(prefix)) == 0;
@@ -146,11 +141,6 @@ const char *base_name(const char *path)
 {
 	const char *slash = path ? strrchr(path, '/') : NULL;
 	return slash ? slash + 1 : path;
-}
-
-const char *or_else(const char *string, const char *fallback)
-{
-	return string ? string : fallback;
 }
 
 const char *plural(uint64_t count, const char *one, const char *many)

@@ -58,11 +58,20 @@ void text_add_quoted(struct text *text, const char *word);
 // Control characters and those that reorder a line count as not printable.
 size_t printable_length(const char *string);
 
-bool same(const char *a, const char *b); // false if either is NULL
+// False if either is NULL.
+static inline bool same(const char *a, const char *b)
+{
+	return a && b && *a == *b && strcmp(a, b) == 0;
+}
+
+static inline const char *or_else(const char *string, const char *fallback)
+{
+	return string ? string : fallback;
+}
+
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 const char *base_name(const char *path);
-const char *or_else(const char *string, const char *fallback);
 const char *plural(uint64_t count, const char *one, const char *many);
 const char *size_words(struct arena *arena, uint64_t bytes); // "96 B", "1.5 MiB"
 

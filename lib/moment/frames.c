@@ -19,36 +19,59 @@ static bool is_native(const struct frame *frame)
 	return !record_tag(frame->record, "lang");
 }
 
-const struct traits *frame_traits(struct moment *moment, struct frame *frame)
+// What the rules make of a frame. Frames at one place share it.
+struct nature {
+	const struct traits *traits;
+	bool is_plumbing;
+};
+
+static const struct traits *match_traits(struct moment *moment, const struct frame *frame)
 {
-	if (frame->traits)
-		return frame->traits;
 	const char *function = or_else(frame_function(frame), "");
 	const char *module = or_else(frame->record->field[FRAME_MODULE], "");
 	bool native = is_native(frame);
 	size_t first = strlen(function) + 1, second = strlen(module) + 1;
 	if (first + second > LONGEST_KEY)
-		return frame->traits = rules_match(moment->rules, moment->arena, function, module, native);
+		return rules_match(moment->rules, moment->arena, function, module, native);
 	char key[LONGEST_KEY];
 	*stpcpy(stpcpy(key, function) + 1, module) = (char)native;
 	void **slot = map_slot(moment->arena, &moment->traits_by_name, key, first + second);
 	if (!*slot)
 		*slot = (void *)rules_match(moment->rules, moment->arena, function, module, native);
-	return frame->traits = *slot;
+	return *slot;
 }
 
 // An inlined frame may have only its short name, but its file shows that it is a library's.
-static bool is_plumbing(struct moment *moment, struct frame *frame)
+static bool is_library_file(const char *file)
 {
-	const char *file = frame->record->field[FRAME_FILE];
-	return frame_traits(moment, frame)->is_plumbing || starts_with(file, "/rustc/") ||
+	return starts_with(file, "/rustc/") ||
 	       (file && (strstr(file, "/include/c++/") || strstr(file, "-linux-gnu/bits/")));
+}
+
+static const struct nature *nature_of(struct moment *moment, struct frame *frame)
+{
+	if (frame->nature)
+		return frame->nature;
+	const struct record *model = frame->record->model ? frame->record->model : frame->record;
+	void **slot = map_slot_number(moment->arena, &moment->nature_by_model, (uintptr_t)model);
+	if (!*slot) {
+		struct nature *nature = *slot = NEW(moment->arena, struct nature);
+		nature->traits = match_traits(moment, frame);
+		nature->is_plumbing =
+			nature->traits->is_plumbing || is_library_file(model->field[FRAME_FILE]);
+	}
+	return frame->nature = *slot;
+}
+
+const struct traits *frame_traits(struct moment *moment, struct frame *frame)
+{
+	return nature_of(moment, frame)->traits;
 }
 
 struct frame *own_frame_from(struct moment *moment, const struct thread *thread, size_t index)
 {
 	for (; index < thread->frames.count; index++)
-		if (!is_plumbing(moment, &thread->frames.at[index]))
+		if (!nature_of(moment, &thread->frames.at[index])->is_plumbing)
 			return &thread->frames.at[index];
 	return NULL;
 }
@@ -215,7 +238,8 @@ size_t shared_calls(struct moment *moment, const struct thread *a, const struct 
 {
 	size_t shared = 0, nameless = 0;
 	bool has_launcher = false;
-	for (size_t i = a->frames.count, j = b->frames.count; step_inward(a, &i) && step_inward(b, &j);) {
+	for (size_t i = a->frames.count, j = b->frames.count;
+	     step_inward(a, &i) && step_inward(b, &j);) {
 		struct frame *frame = &a->frames.at[i];
 		if (!frames_in_same_function(frame, &b->frames.at[j]))
 			break;

@@ -8,7 +8,7 @@ typedef LIST(struct thread *) thread_list;
 
 struct frame {
 	const struct record *record;
-	const struct traits *traits; // use frame_traits
+	const struct nature *nature; // see frames.c
 };
 
 // A record about memory, by its address.
@@ -76,7 +76,7 @@ struct moment {
 	thread_list threads;
 	LIST(struct lock *) locks;
 	record_list findings, remarks, warnings, stages; // remarks are evidence and advice
-	struct map process_by_pid, thread_by_tid, lock_by_object, traits_by_name;
+	struct map process_by_pid, thread_by_tid, lock_by_object, traits_by_name, nature_by_model;
 };
 
 struct moment *moment_build(struct batch *batch, const struct rules *rules);

@@ -65,19 +65,18 @@ static bool check_version(const char *line, struct why *why)
 }
 
 // Returns NULL at the end of the file too; then lines->failed is false.
-static struct record *read_record(struct arena *arena, struct lines *lines,
-                                  const struct record *model, struct why *why)
+static struct record *read_record(struct arena *arena, struct lines *lines, struct map *models,
+                                  struct why *why)
 {
 	char *line;
 	size_t length = 0;
 	while (length == 0)
 		if (!lines_next(lines, &line, &length, why))
 			return NULL;
-	struct record *record = record_like(arena, model, line, length);
-	if (record)
-		return record;
-	bool is_known = (*line != 's' && *line != 'r') || check_version(line, why);
-	record = is_known ? record_parse(arena, line, length, why) : NULL;
+	struct record *record = NULL;
+	if ((*line != 's' && *line != 'r') || check_version(line, why))
+		record = models ? record_parse_sharing(arena, models, line, length, why)
+		                : record_parse(arena, line, length, why);
 	if (!record) {
 		lines->failed = true;
 		explain(why, "%s:%zu: %s", lines->name, lines->number, why->text);
@@ -106,29 +105,11 @@ static bool open_next_file(struct reader *in)
 	return false;
 }
 
-// Most of a stream is frames, and most stacks repeat the one before. So the frame at the same
-// depth of that stack is the model for each line, and seldom does one have to be parsed.
-struct models {
-	const struct record *next, *top; // for the next line; of the latest stack
-	bool is_in_stack;
-};
-
-static void advance(struct models *models, const struct record *record)
-{
-	bool is_frame = record->type == RECORD_FRAME;
-	if (is_frame && !models->is_in_stack)
-		models->top = record;
-	models->is_in_stack = is_frame;
-	models->next = !is_frame ? models->top : models->next ? models->next->next : NULL;
-	if (models->next && models->next->type != RECORD_FRAME)
-		models->next = NULL;
-}
-
-static struct record *next_record(struct reader *in, struct batch *batch,
-                                  const struct record *model, struct why *why)
+static struct record *next_record(struct reader *in, struct batch *batch, struct map *models,
+                                  struct why *why)
 {
 	if (!in->held.length)
-		return read_record(&batch->arena, &in->lines, model, why);
+		return read_record(&batch->arena, &in->lines, batch->snapshot ? models : NULL, why);
 	struct record *record = record_parse(&batch->arena, in->held.bytes, in->held.length, why);
 	text_clear(&in->held);
 	return record;
@@ -139,15 +120,14 @@ static bool fill(struct reader *in, struct batch *batch)
 {
 	struct why why;
 	struct record **last = &batch->first;
-	struct models models = { 0 };
-	for (struct record *record; (record = next_record(in, batch, models.next, &why));
+	struct map models = { 0 };
+	for (struct record *record; (record = next_record(in, batch, &models, &why));
 	     last = &record->next) {
 		if (record->type == RECORD_SNAPSHOT && batch->first) {
 			text_add(&in->held, record->line, record->length);
 			return true;
 		}
 		*last = record;
-		advance(&models, record);
 		if (record->type == RECORD_SNAPSHOT)
 			batch->snapshot = record;
 		if (record->type == RECORD_END) {

@@ -4,7 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-enum { MOST_COLUMNS = 8, MOST_FIELDS = 1024 };
+enum { MOST_COLUMNS = 8, MOST_FIELDS = 1024, LONGEST_COUNT = 20 };
 
 enum column_kind { TEXT, WORD, COUNT, ADDRESS, NUMBER, BYTES };
 
@@ -102,7 +102,7 @@ static bool is_made_of(const char *field, size_t length, int base)
 
 static bool is_count(const char *field, size_t length)
 {
-	return length < 20 && is_made_of(field, length, 10);
+	return length < LONGEST_COUNT && is_made_of(field, length, 10);
 }
 
 static bool is_address(const char *field, size_t length)
@@ -223,26 +223,41 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 	return record;
 }
 
-struct record *record_like(struct arena *arena, const struct record *model, const char *line,
-                           size_t length)
+// The tab after a frame's TID and DEPTH, if those are plain; otherwise NULL.
+static const char *skip_frame_position(const char *tid, const char **depth)
 {
-	if (!model || model->length != length || !model->fields)
+	const char *at = tid;
+	while (*at > ' ' && *at != '\\' && *at != '-')
+		at++;
+	if (at == tid || *at != '\t')
 		return NULL;
-	size_t start = layouts[model->type].name_length + 1, end = start;
-	while (line[end] >= '0' && line[end] <= '9')
-		end++;
-	if (line[end] != '\t' || end == start ||
-	    memcmp(line + end, model->line + end, length - end) != 0 ||
-	    memcmp(line, model->line, start) != 0 ||
-	    strlen(or_else(model->field[0], "")) != end - start)
-		return NULL;
+	for (*depth = ++at; *at >= '0' && *at <= '9';)
+		at++;
+	return *at == '\t' && at > *depth && at - *depth < LONGEST_COUNT ? at : NULL;
+}
+
+struct record *record_parse_sharing(struct arena *arena, struct map *models, const char *line,
+                                    size_t length, struct why *why)
+{
+	static const char start[] = "frame\t";
+	bool is_frame = length > strlen(start) && memcmp(line, start, strlen(start)) == 0;
+	const char *tid = is_frame ? line + strlen(start) : NULL, *depth;
+	const char *place = tid ? skip_frame_position(tid, &depth) : NULL;
+	if (!place)
+		return record_parse(arena, line, length, why);
+	void **slot = map_slot(arena, models, place, length - (size_t)(place - line));
+	const struct record *model = *slot;
+	if (!model)
+		return *slot = record_parse(arena, line, length, why);
+
 	size_t size = sizeof *model + model->fields * sizeof *model->field;
-	struct record *record =
-		memcpy(arena_alloc(arena, size + length + 1 + end - start + 1), model, size);
-	char *text = (char *)record + size;
-	record->next = NULL;
-	record->line = memcpy(text, line, length);
-	record->field[0] = memcpy(text + length + 1, line + start, end - start);
+	struct record *record = arena_alloc(arena, size + (size_t)(place - tid) + 1);
+	*record = (struct record){ .model = model, .type = RECORD_FRAME, .fields = model->fields };
+	memcpy(record->field, model->field, size - sizeof *model);
+	char *position = memcpy((char *)record + size, tid, (size_t)(place - tid));
+	position[depth - tid - 1] = '\0';
+	record->field[FRAME_TID] = position;
+	record->field[FRAME_DEPTH] = position + (depth - tid);
 	return record;
 }
 

@@ -1,6 +1,7 @@
 // One line of the stream, parsed and checked against formats/records.def.
 #pragma once
 
+#include "base/map.h"
 #include "base/text.h"
 #include "base/why.h"
 
@@ -28,7 +29,8 @@ enum record_type {
 
 struct record {
 	struct record *next;
-	const char *line; // as it was read, for passing it on
+	const struct record *model; // an earlier frame that differs only in TID and DEPTH, or NULL
+	const char *line;           // as it was read; NULL if it has a model
 	uint32_t length;
 	uint16_t type;       // an enum record_type
 	uint16_t fields;     // columns, then tags; none in a comment or an unknown type
@@ -44,10 +46,10 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 // Unescapes a field in place; for those of unknown types, which are not parsed.
 bool record_unescape(char *field, struct why *why);
 
-// If the line is the model's but for its numeric TID, a record that shares the model's fields;
-// otherwise NULL. The model may be NULL.
-struct record *record_like(struct arena *arena, const struct record *model, const char *line,
-                           size_t length);
+// Most of a stream is frames, and most frames are at a place that was seen before. This parses
+// each place once, and keeps it in the map.
+struct record *record_parse_sharing(struct arena *arena, struct map *models, const char *line,
+                                    size_t length, struct why *why);
 
 // These accept a NULL record.
 const char *record_tag(const struct record *record, const char *key); // NULL if absent or "-"

@@ -189,26 +189,46 @@ void write_rest(struct writer *out, const char *rest, size_t length)
 	end_line(out);
 }
 
-void write_record(struct writer *out, const struct record *record)
-{
-	text_add(&out->text, record->line, record->length);
-	end_line(out);
-}
-
 // The tab before a field, in the line as it was read.
 static const char *raw_field(const struct record *record, size_t index)
 {
-	const char *at = strchrnul(record->line, '\t');
+	const char *at = strchrnul((record->model ? record->model : record)->line, '\t');
 	for (; index && *at; index--)
 		at = strchrnul(at + 1, '\t');
 	return at;
 }
 
+// The TID and DEPTH of a frame with a model need no escapes, and lie side by side.
+static void add_frame_line(struct text *text, const struct record *frame)
+{
+	static const char start[] = "frame\t";
+	const struct record *model = frame->model;
+	const char *tid = frame->field[FRAME_TID], *depth = frame->field[FRAME_DEPTH];
+	size_t position = (size_t)(depth - tid) + strlen(depth);
+	const char *place = strchr(strchr(model->line + strlen(start), '\t') + 1, '\t');
+	size_t rest = model->length - (size_t)(place - model->line);
+	char *at =
+		mempcpy(text_extend(text, strlen(start) + position + rest), start, strlen(start));
+	memcpy(mempcpy(at, tid, position), place, rest);
+	at[depth - tid - 1] = '\t';
+}
+
+void write_record(struct writer *out, const struct record *record)
+{
+	if (record->model)
+		add_frame_line(&out->text, record);
+	else
+		text_add(&out->text, record->line, record->length);
+	end_line(out);
+}
+
 void write_columns_of(struct writer *out, const struct record *record, size_t first, size_t last)
 {
+	for (; record->model && first <= MIN(last, FRAME_DEPTH); first++)
+		write_text(out, record->field[first]);
 	const char *start = raw_field(record, first);
-	assert(out->columns_left > last - first);
-	out->columns_left -= last - first + 1;
+	assert(out->columns_left >= last + 1 - first);
+	out->columns_left -= last + 1 - first;
 	text_add(&out->text, start, (size_t)(raw_field(record, last + 1) - start));
 }
 
