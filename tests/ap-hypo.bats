@@ -73,3 +73,14 @@ load streams
 	equal "$(observed 'cpu=9\tswitches=40\ttransfers=0' 0)" sleep-under-lock
 	equal "$(observed 'cpu=50\tswitches=40\ttransfers=0' 30)" lock-contention
 }
+
+@test "shells that wait for their commands are no pile-up, and the commands are named" {
+	background bash -c 'for i in 1 2 3 4; do (sleep 1000 & echo $! >>pids; wait; :) & echo $! >>pids; done; wait'
+	is_built() {
+		stacks --children -p "$pid" | diagnose >out
+		[[ $(column thread 6 out | sort | uniq -c | xargs) == '5 child 4 sleep' ]]
+	}
+	eventually is_built
+	equal "$(verdict out)" healthy
+	equal "$(grep -c "^evidence.*Process $pid only waits for its children, down to .*(sleep), which sleeps" out)" 4
+}

@@ -62,6 +62,12 @@ bool is_root(const struct analysis *analysis, const struct thread *thread);
 // The child that waits for the most wanted of the things that the thread holds; NULL if none.
 struct thread *main_waiter(const struct analysis *analysis, const struct thread *holder);
 
+// The first holder of what the thread waits for, or NULL.
+struct thread *awaited_thread(const struct thread *waiter);
+
+// Follows waits for children and for input from a pipe, to a thread that does something else.
+struct thread *end_of_waits(struct thread *waiter);
+
 // Whether no thread of the process stands ready for work, in an event loop or a pool.
 bool has_nothing_else_to_do(struct analysis *analysis, const struct thread *thread);
 

@@ -2,6 +2,8 @@
 
 #include "findings/analysis.h"
 
+enum { MOST_HOPS = 64 };
+
 struct link *link_of(const struct analysis *analysis, const struct thread *thread)
 {
 	return &analysis->links[thread->index];
@@ -18,13 +20,28 @@ static bool is_stalled(const struct thread *thread)
 	return !same(kind, "join") && !same(kind, "process");
 }
 
+struct thread *awaited_thread(const struct thread *waiter)
+{
+	return waiter->awaits && waiter->awaits->holds.count ? waiter->awaits->holds.at[0].thread
+	                                                     : NULL;
+}
+
+struct thread *end_of_waits(struct thread *waiter)
+{
+	for (size_t hops = 0; hops < MOST_HOPS && awaited_thread(waiter); hops++) {
+		if (!same(waiter->awaits->kind, "process") &&
+		    !(same(waiter->awaits->kind, "pipe") && same(waiter->mode, "read")))
+			break;
+		waiter = awaited_thread(waiter);
+	}
+	return waiter;
+}
+
 // A chain goes on through a wait for a child or for input only if it leads into a deadlock or to
 // another stall. Otherwise the thread that waits is itself the place to look.
 static struct thread *parent_of(const struct thread *thread)
 {
-	if (thread->deadlock || !thread->awaits || !thread->awaits->holds.count)
-		return NULL;
-	struct thread *holder = thread->awaits->holds.at[0].thread;
+	struct thread *holder = thread->deadlock ? NULL : awaited_thread(thread);
 	if (!holder || holder == thread)
 		return NULL;
 	bool goes_on = is_stalled(thread) || same(thread->awaits->kind, "join");

@@ -3,6 +3,7 @@
 #include "findings/analysis.h"
 #include "series/series.h"
 
+enum { MOST_EVIDENCE = 8 };
 enum { LARGEST_NOTICE = 128 }; // a read of no more than this fetches a wake-up, not data
 
 struct gaps {
@@ -98,21 +99,28 @@ static bool needs_waking(const struct thread *thread)
 
 // A pool may rest like this until a signal comes. A barrier, a future or two semaphores suggest
 // instead that threads wait for each other.
-static void look_at_wakers(struct gaps *gaps)
+static bool may_never_wake(const struct process *process)
 {
-	struct moment *moment = gaps->analysis->moment;
 	const char *semaphore = NULL;
 	bool is_suspect = false;
-	EACH (each, moment->threads) {
+	EACH (each, process->threads) {
 		const struct thread *thread = *each;
 		if (!needs_waking(thread))
-			return;
+			return false;
 		if (same(thread->reason, "semaphore")) {
 			is_suspect |= semaphore && !same(semaphore, thread->object);
 			semaphore = thread->object;
 		}
 		is_suspect |= same(thread->reason, "barrier") || same(thread->reason, "future");
 	}
+	return is_suspect;
+}
+
+static void look_at_wakers(struct gaps *gaps)
+{
+	bool is_suspect = false;
+	EACH (process, gaps->analysis->moment->processes)
+		is_suspect |= !(*process)->is_outside && may_never_wake(*process);
 	if (is_suspect)
 		add_gap(gaps,
 		        "every thread waits, with no timeout, to be woken by another, so this may "
@@ -152,6 +160,27 @@ static bool is_not_idle(struct moment *moment, const struct thread *thread)
 	return !thread->is_idle;
 }
 
+// In a tree of shells and their commands, what matters is the processes at its ends.
+static void add_ends_of_tree(struct analysis *analysis, struct finding *finding)
+{
+	struct moment *moment = analysis->moment;
+	const struct thread *top = moment->threads.at[0];
+	if (!same(top->reason, "child") || !has_nothing_else_to_do(analysis, top))
+		return;
+	EACH (process, moment->processes) {
+		struct thread *thread =
+			(*process)->threads.count ? (*process)->threads.at[0] : NULL;
+		if (thread && !(*process)->is_outside && thread->is_idle &&
+		    !same(thread->reason, "child") && end_of_waits(thread) == thread &&
+		    finding->evidence.count < MOST_EVIDENCE)
+			add_evidence(
+				analysis, finding,
+				"Process %s only waits for its children, down to %s, which %s%s.",
+				top->process->pid, thread_words(moment, thread),
+				activity_words(moment, thread), site_words(moment, thread));
+	}
+}
+
 static void report_health(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
@@ -167,12 +196,13 @@ static void report_health(struct analysis *analysis)
 		             capitalized(moment, thread_words(moment, others.at[i])),
 		             activity_words(moment, others.at[i]),
 		             site_words(moment, others.at[i]));
+	add_ends_of_tree(analysis, finding);
 	if (moment->series && moment->series->samples > 1)
 		add_evidence(analysis, finding, "No trouble lasted or kept recurring in %s.",
 		             series_words(moment));
 	EACH (lock, moment->locks) {
 		const struct thread *other = lock_sole_holder(*lock);
-		if (other && other->process->is_outside && finding->evidence.count < 8)
+		if (other && other->process->is_outside && finding->evidence.count < MOST_EVIDENCE)
 			add_evidence(analysis, finding, "It depends on %s, which %s.",
 			             thread_words(moment, other), activity_words(moment, other));
 	}

@@ -4,10 +4,12 @@
 
 enum { SMALLEST_PILE = 3, SMALLEST_QUEUE = 2, SHARED_CALLS = 2, MOST_GROUPS = 64 };
 
+// A thread that waits for another thread, or for a child that is examined too, is no cause.
 static bool is_asleep(struct moment *moment, const struct thread *thread)
 {
+	const struct thread *child = same(thread->reason, "child") ? awaited_thread(thread) : NULL;
 	return thread_is(thread, "sleeping") && !same(thread->reason, "join") &&
-	       own_frame_from(moment, thread, 0);
+	       (!child || child->process->is_outside) && own_frame_from(moment, thread, 0);
 }
 
 // The threads that do the same job, have got further, and are slow there.
@@ -129,6 +131,8 @@ static void by_place(struct moment *moment, const struct thread *thread, struct 
 {
 	by_site(moment, thread, key);
 	text_format(key, "%s %d", or_else(thread->reason, ""), thread->is_idle);
+	if (same(thread->reason, "child")) // as each shell of a tree does
+		text_add_word(key, thread->process->pid);
 }
 
 void find_pile_ups(struct analysis *analysis)

@@ -135,26 +135,13 @@ static bool writes_full_pipe(struct moment *moment, const struct thread *thread)
 	return waits_for(thread, "pipe") && same(thread->mode, "write");
 }
 
-// Follows waits for input and for children to the process that does something else.
-static struct thread *last_writer(struct moment *moment, const struct thread *reader)
-{
-	struct thread *at = reader->awaits->holds.at[0].thread;
-	for (size_t hops = 0;
-	     at && hops < 64 && (reads_empty_pipe(moment, at) || waits_for(at, "process"));
-	     hops++) {
-		if (!at->awaits->holds.count || !at->awaits->holds.at[0].thread)
-			break;
-		at = at->awaits->holds.at[0].thread;
-	}
-	return at;
-}
-
 // Waiting for input is a stall only if the process has nothing else to do, and the writer is not
 // itself waiting for the next event.
 static void report_empty_pipe(struct analysis *analysis, struct thread *reader)
 {
 	struct moment *moment = analysis->moment;
-	struct thread *writer = last_writer(moment, reader);
+	struct thread *writer =
+		awaited_thread(reader) ? end_of_waits(awaited_thread(reader)) : NULL;
 	if (!writer || (writer->is_idle && thread_is(writer, "io")) ||
 	    link_of(analysis, reader)->stalled || !has_nothing_else_to_do(analysis, reader))
 		return;

@@ -9,9 +9,19 @@ enum { MOST_MATCHES = 64 };
 struct pattern {
 	size_t order;
 	const char *function, *module;
-	const char *needle; // its first run of plain characters, which rules out most names quickly
+	uint64_t pairs; // of its plain characters, which rules out most names quickly
 	const struct record *rule;
 };
+
+// A bit for each pair of neighbours. A name that a pattern matches has all of the pattern's bits.
+static uint64_t pairs_in(const char *text)
+{
+	uint64_t pairs = 0;
+	for (const unsigned char *at = (const unsigned char *)text; at[0] && at[1]; at++)
+		if (at[0] != '*' && at[1] != '*')
+			pairs |= (uint64_t)1 << (at[0] * 5 + at[1]) % 64;
+	return pairs;
+}
 
 static bool is_state(const char *word)
 {
@@ -50,11 +60,10 @@ static void add_rule(struct rules *rules, const struct record *rule)
 	} else if (rule->type == RECORD_OPAQUE && record_tag(rule, "lang")) {
 		*PUSH(arena, rules->runtimes) = rule;
 	} else {
-		const char *plain = name + strspn(name, "*");
 		unsigned char initial = *name == '*' ? 0 : (unsigned char)*name;
 		*PUSH(arena, rules->by_initial[initial]) =
 			(struct pattern){ rules->count++, name, record_tag(rule, "module"),
-			                  arena_copy(arena, plain, strcspn(plain, "*")), rule };
+			                  pairs_in(name), rule };
 	}
 }
 
@@ -108,10 +117,10 @@ const struct record *rules_doing(const struct rules *rules, const char *lang, co
 	return NULL;
 }
 
-static bool matches(const struct pattern *pattern, const char *function, const char *module)
+static bool matches(const struct pattern *pattern, const char *function, uint64_t pairs,
+                    const char *module)
 {
-	return (*pattern->function != '*' || strstr(function, pattern->needle)) &&
-	       glob_match(pattern->function, function) &&
+	return !(pattern->pairs & ~pairs) && glob_match(pattern->function, function) &&
 	       (!pattern->module || glob_match(pattern->module, module));
 }
 
@@ -144,11 +153,12 @@ const struct traits *rules_match(const struct rules *rules, struct arena *arena,
 	struct pattern found[MOST_MATCHES];
 	size_t count = 0;
 	function = or_else(function, "");
+	uint64_t pairs = pairs_in(function);
 	EACH (pattern, rules->by_initial[0])
-		if (count < MOST_MATCHES && matches(pattern, function, module))
+		if (count < MOST_MATCHES && matches(pattern, function, pairs, module))
 			found[count++] = *pattern;
 	EACH (pattern, rules->by_initial[(unsigned char)*function])
-		if (*function && count < MOST_MATCHES && matches(pattern, function, module))
+		if (*function && count < MOST_MATCHES && matches(pattern, function, pairs, module))
 			found[count++] = *pattern;
 	if (!count)
 		return &none;
