@@ -7,6 +7,7 @@
 enum { DEFAULT_INTERVAL_MS = 1000, LONGEST_INTERVAL_MS = 86400000 };
 
 static struct search search;
+static const char *duration;
 static struct sampling live = { { .is_full = true }, UINT64_MAX, UINT64_MAX };
 
 static const struct cli cli = {
@@ -15,11 +16,17 @@ static const struct cli cli = {
 	"Print where the memory went, from full cores, the cores of a stream, or a live process.\n"
 	"-p pauses the process while its memory is copied.",
 	(const struct cli_option[]){
-		{ "pid", 'p', "PID", "read this live process; may be repeated", .words = &live.capture.pids },
-		{ "children", 0, NULL, "and all of its descendants", .flag = &live.capture.with_children },
-		{ "count", 'n', "COUNT", "take a series of this many samples", .number = &live.count },
-		{ "interval", 'i', "MS", "wait this long between them (default 1000)", .number = &live.interval_ms },
-		{ "no-stop", 0, NULL, "never pause; a busy heap may then be read only in part", .flag = &live.capture.never_stops },
+		{ "pid", 'p', "PID", "read this live process; may be repeated",
+	          .words = &live.capture.pids },
+		{ "children", 0, NULL, "and all of its descendants",
+	          .flag = &live.capture.with_children },
+		{ "count", 'n', "COUNT", "take a series of this many samples",
+	          .number = &live.count },
+		{ "duration", 0, "S", "or sample for so many seconds", .text = &duration },
+		{ "interval", 'i', "MS", "wait this long between them (default 1000)",
+	          .number = &live.interval_ms },
+		{ "no-stop", 0, NULL, "never pause; a busy heap may then be read only in part",
+	          .flag = &live.capture.never_stops },
 		SEARCH_OPTIONS(search),
 		{ 0 },
 	},
@@ -28,16 +35,19 @@ static const struct cli cli = {
 static void check_options(char **files)
 {
 	const struct capture_options *capture = &live.capture;
-	bool has_count = live.count != UINT64_MAX, has_interval = live.interval_ms != UINT64_MAX;
+	bool is_series = live.count != UINT64_MAX || duration,
+	     has_interval = live.interval_ms != UINT64_MAX;
 	if (capture->pids.count && *files)
 		cli_misuse("give either cores or -p, not both");
-	if (!capture->pids.count && (capture->with_children || capture->never_stops || has_count || has_interval))
-		cli_misuse("--children, --count, --interval and --no-stop go with -p");
+	if (!capture->pids.count &&
+	    (capture->with_children || capture->never_stops || is_series || has_interval))
+		cli_misuse("--children, --count, --duration, --interval and --no-stop go with -p");
 	if (!capture->pids.count && !*files && isatty(STDIN_FILENO))
 		cli_misuse("name a core file, or a process with -p");
-	if (has_interval && !has_count)
-		cli_misuse("--interval goes with --count");
-	live.count = has_count ? live.count : 1;
+	if (has_interval && !is_series)
+		cli_misuse("--interval goes with --count or --duration");
+	live.count = is_series ? live.count : 1;
+	live.duration_ms = duration ? cli_milliseconds("--duration", duration) : 0;
 	live.interval_ms = has_interval ? live.interval_ms : DEFAULT_INTERVAL_MS;
 	if (!live.count)
 		cli_misuse("--count takes a number from 1 up");

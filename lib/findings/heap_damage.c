@@ -4,10 +4,10 @@
 
 enum { CHUNK_HEADER = 16, MOST_LISTED = 4 };
 
-static const char overflow[] =
-	"Look for a write past the end of the block before it; AddressSanitizer or valgrind shows the line.";
-static const char stale[] =
-	"Look for a write to that block after it was freed; AddressSanitizer or valgrind shows the line.";
+static const char overflow[] = "Look for a write past the end of the block before it; "
+                               "AddressSanitizer or valgrind shows the line.";
+static const char stale[] = "Look for a write to that block after it was freed; AddressSanitizer "
+                            "or valgrind shows the line.";
 static const char twice[] =
 	"Look for two owners of that block; AddressSanitizer or valgrind shows both calls of free.";
 static const char stray[] =
@@ -19,7 +19,8 @@ static const struct kind {
 } kinds[] = {
 	{ "size", "chunk", "has an impossible size", overflow, true },
 	{ "top", "top chunk", "has the wrong size", overflow, true },
-	{ "previous-size", "chunk", "takes the one before it for a free chunk of another size", overflow, true },
+	{ "previous-size", "chunk", "takes the one before it for a free chunk of another size",
+	  overflow, true },
 	{ "bin", "free chunk", "has a bad link in its bin", stale, true },
 	{ "fast-bin", "free chunk", "has a bad link in its fast bin", stale, true },
 	{ "tcache", "free chunk", "has a bad link in a tcache", stale, true },
@@ -55,11 +56,13 @@ static const char *value_words(struct moment *moment, uint64_t value)
 	size_t length = 0;
 	while (text[length] >= ' ' && text[length] <= '~')
 		length++;
-	return length == sizeof value ? say(moment, "%s, which is the text \"%s\"", address_words(moment, value), text)
+	return length == sizeof value ? say(moment, "%s, which is the text \"%s\"",
+	                                    address_words(moment, value), text)
 	                              : address_words(moment, value);
 }
 
-static void describe_damage(struct analysis *analysis, struct finding *finding, const struct record *damage)
+static void describe_damage(struct analysis *analysis, struct finding *finding,
+                            const struct record *damage)
 {
 	struct moment *moment = analysis->moment;
 	const struct kind *kind = kind_of(damage);
@@ -68,24 +71,30 @@ static void describe_damage(struct analysis *analysis, struct finding *finding, 
 		finding->impact = say(moment, "The bad word reads as %s.",
 		                      value_words(moment, record_number(damage, DAMAGE_VALUE)));
 	if (strstr(kind->subject, "chunk") && !starts_with(kind->subject, "list"))
-		add_evidence(analysis, finding, "The program knows that chunk by the pointer %s; it is in arena %s.",
-		             address_words(moment, address + CHUNK_HEADER), or_else(damage->field[DAMAGE_ARENA], "?"));
+		add_evidence(analysis, finding,
+		             "The program knows that chunk by the pointer %s; it is in arena %s.",
+		             address_words(moment, address + CHUNK_HEADER),
+		             or_else(damage->field[DAMAGE_ARENA], "?"));
 	const char *type = record_tag(damage, "type");
 	if (parse_number(record_tag(damage, "previous"), &previous))
-		add_evidence(analysis, finding, "The block before it is at %s and has room for %" PRIu64 " bytes%s.",
+		add_evidence(analysis, finding,
+		             "The block before it is at %s and has room for %" PRIu64 " bytes%s.",
 		             address_words(moment, previous + CHUNK_HEADER), address - previous - 8,
 		             type ? say(moment, "; it holds a %s", type) : "");
 	add_advice(analysis, finding, "%s", kind->advice);
 }
 
-static void report_refusal(struct analysis *analysis, const struct heap_facts *facts, const char *message)
+static void report_refusal(struct analysis *analysis, const struct heap_facts *facts,
+                           const char *message)
 {
 	struct finding *finding = add_finding(analysis, "heap-corrupt", CRITICAL, TIER_CAUSE, NULL);
-	finding->summary = say(analysis->moment, "%s was misused, though no bad chunk was found: malloc said \"%s\".",
+	finding->summary = say(analysis->moment,
+	                       "%s was misused, though no bad chunk was found: malloc said \"%s\".",
 	                       heap_words(analysis->moment, facts), message);
-	add_advice(analysis, finding,
-	           "Check the pointer that the crashed thread passed: it may be freed already, or not "
-	           "the start of a block.");
+	add_advice(
+		analysis, finding,
+		"Check the pointer that the crashed thread passed: it may be freed already, or not "
+		"the start of a block.");
 }
 
 // Damage that may be a change in progress counts only if malloc complained too.
@@ -107,9 +116,12 @@ bool find_heap_damage(struct analysis *analysis, const struct heap_facts *facts)
 	}
 	const struct record *first = found.at[0];
 	struct finding *finding = add_finding(analysis, "heap-corrupt", CRITICAL, TIER_CAUSE, NULL);
-	finding->is_proven = !record_flag(first, "doubtful") && !same(first->field[DAMAGE_KIND], "freed-again");
-	finding->summary = say(moment, "%s is corrupt: %s.", heap_words(moment, facts), damage_words(moment, first));
-	finding->object = say(moment, "%s:0x%016" PRIx64, facts->pid, record_number(first, DAMAGE_ADDRESS));
+	finding->is_proven =
+		!record_flag(first, "doubtful") && !same(first->field[DAMAGE_KIND], "freed-again");
+	finding->summary = say(moment, "%s is corrupt: %s.", heap_words(moment, facts),
+	                       damage_words(moment, first));
+	finding->object =
+		say(moment, "%s:0x%016" PRIx64, facts->pid, record_number(first, DAMAGE_ADDRESS));
 	describe_damage(analysis, finding, first);
 	if (message)
 		add_evidence(analysis, finding, "malloc aborted the process: %s", message);

@@ -5,9 +5,10 @@
 #include <elf.h>
 
 enum { NONCONTIGUOUS = 2, MOST_ARENAS = 1 << 16, LARGEST_DATA = 256 << 20 };
+enum { DEFAULT_MMAP_LIMIT = 65536 };
 
 // Where an arena has its bins: from 2.43, without fast bins; from 2.27; and before that.
-enum { OLDEST_BINS_AT = 104 };
+enum { OLDEST_BINS_AT = 104, LAST_BIN_AT = 16 * (BINS - 1) };
 static const uint64_t bins_offsets[] = { 24, 112, OLDEST_BINS_AT };
 
 // What follows the bins. Before 2.23 there is no count of threads, unless it was backported.
@@ -17,7 +18,7 @@ struct arena_tail {
 };
 
 // Before sbrk_base in mp_, how far back the counts of mmapped blocks and their bytes are.
-static const struct {
+static const struct parameter_layout {
 	uint64_t counts, bytes;
 } parameter_layouts[] = {
 	{ 36, 16 }, // from 2.35
@@ -27,7 +28,8 @@ static const struct {
 
 uint64_t arena_size(const struct heap *heap)
 {
-	return heap->bins_at + 16 * BINS + sizeof(struct arena_tail) - (heap->counts_threads ? 0 : 8);
+	return heap->bins_at + 16 * BINS + sizeof(struct arena_tail) -
+	       (heap->counts_threads ? 0 : 8);
 }
 
 // Calls the test with each word of the module's writable data, until it holds.
@@ -35,7 +37,8 @@ static bool search_data(struct heap *heap,
                         bool (*test)(struct heap *, uint64_t address, uint64_t word))
 {
 	EACH (segment, heap->snapshot->segments) {
-		if (!(segment->flags & PF_W) || space_module(heap->space, segment->start) != heap->libc)
+		if (!(segment->flags & PF_W) ||
+		    space_module(heap->space, segment->start) != heap->libc)
 			continue;
 		uint64_t words[PAGE / 8], size = MIN(segment->held, LARGEST_DATA);
 		for (uint64_t page = segment->start; page - segment->start < size; page += PAGE) {
@@ -72,12 +75,20 @@ static bool add_arena(struct heap *heap, uint64_t address, uint64_t *next)
 	return tail.size < BIT(48) && tail.peak < BIT(48) && top % 8 == 0;
 }
 
-// Each but the main arena follows the header of its first heap, which points to it.
-static bool follows_heap_info(struct heap *heap, uint64_t address)
+// An empty bin points to itself, and the last bin is always empty.
+static bool is_empty_bin(struct heap *heap, uint64_t address)
 {
-	struct heap_info info;
-	return address % PAGE >= sizeof info && address % PAGE <= 2 * sizeof info &&
-	       READ(heap, page_start(address), info) && info.arena == address && !info.previous;
+	uint64_t links[2];
+	return READ(heap, address, links) && links[0] == address - CHUNK_HEADER &&
+	       links[1] == links[0];
+}
+
+// Each but the main arena follows the header of its first heap, which may be damaged.
+static bool is_other_arena(struct heap *heap, uint64_t address)
+{
+	return address % PAGE >= sizeof(struct heap_info) &&
+	       address % PAGE <= 2 * sizeof(struct heap_info) &&
+	       is_empty_bin(heap, address + heap->bins_at + LAST_BIN_AT);
 }
 
 // A new arena joins the ring after the main one. We number them in the order of their birth.
@@ -89,7 +100,7 @@ static bool read_ring(struct heap *heap, uint64_t main_arena)
 		return false;
 	struct map seen = { 0 };
 	while (next != main_arena)
-		if (heap->arenas.count == MOST_ARENAS || !follows_heap_info(heap, next) ||
+		if (heap->arenas.count == MOST_ARENAS || !is_other_arena(heap, next) ||
 		    !map_add_number(heap->memory, &seen, next) || !add_arena(heap, next, &next))
 			return false;
 	for (size_t low = 1, high = heap->arenas.count - 1; low < high; low++, high--) {
@@ -100,52 +111,63 @@ static bool read_ring(struct heap *heap, uint64_t main_arena)
 	return true;
 }
 
-// An empty bin points to itself, and the last bin is always empty.
 static bool is_last_bin(struct heap *heap, uint64_t address, uint64_t word)
 {
-	uint64_t back;
-	if (word != address - CHUNK_HEADER || !READ(heap, address + 8, back) || back != word)
+	if (word != address - CHUNK_HEADER || !is_empty_bin(heap, address))
 		return false;
 	for (size_t i = 0; i < COUNT(bins_offsets); i++) {
 		heap->bins_at = bins_offsets[i];
-		if (read_ring(heap, address - 16 * (BINS - 1) - heap->bins_at))
+		if (read_ring(heap, address - LAST_BIN_AT - heap->bins_at))
 			return true;
 	}
 	return false;
 }
 
-static bool read_parameters(struct heap *heap, uint64_t counts_at, uint64_t bytes_at)
+// A layout that is off by one member can look sound too, so the default limit counts for more.
+enum fit { NO_FIT, FITS_IF_TUNED, FITS };
+
+static enum fit read_parameters(struct heap *heap, uint64_t sbrk_base_at,
+                                const struct parameter_layout *layout, struct mmapped *mmapped)
 {
 	struct {
-		int32_t now, limit, peak, has_fixed_threshold;
+		int32_t now, limit, peak, is_tuned;
 	} count;
 	struct {
 		uint64_t now, peak;
 	} bytes;
-	if (!READ(heap, counts_at, count) || !READ(heap, bytes_at, bytes))
-		return false;
-	heap->mmaps = (uint64_t)count.now;
-	heap->mmapped = bytes.now;
-	return count.now >= 0 && count.peak >= 0 && (uint32_t)count.has_fixed_threshold <= 1 &&
-	       (count.limit == 65536 || count.has_fixed_threshold) && count.now - 1 <= count.peak &&
-	       !count.peak == !bytes.peak && (bytes.now | bytes.peak) % PAGE == 0 &&
-	       (bytes.now | bytes.peak) < BIT(48);
+	if (!READ(heap, sbrk_base_at - layout->counts, count) ||
+	    !READ(heap, sbrk_base_at - layout->bytes, bytes))
+		return NO_FIT;
+	*mmapped = (struct mmapped){ (uint64_t)count.now, bytes.now };
+	if (count.now < 0 || count.peak < 0 || count.now - 1 > count.peak ||
+	    (uint32_t)count.is_tuned > 1 || (bytes.now | bytes.peak) % PAGE ||
+	    (bytes.now | bytes.peak) >= BIT(48))
+		return NO_FIT;
+	if (count.limit == DEFAULT_MMAP_LIMIT)
+		return FITS;
+	return count.is_tuned && !count.peak == !bytes.peak && !count.now == !bytes.now
+	               ? FITS_IF_TUNED
+	               : NO_FIT;
 }
 
 static bool is_sbrk_base(struct heap *heap, uint64_t address, uint64_t word)
 {
 	const struct malloc_arena *arena = heap->arenas.at;
 	struct chunk first;
-	if (arena->is_contiguous ? arena->top - word >= arena->totals.size
-	                         : !read_chunk(heap, roundup(word, 16), &first) ||
-	                                   !is_sound_head(first.head))
+	if ((arena->is_contiguous && arena->top - word >= arena->totals.size) ||
+	    !read_chunk(heap, roundup(word, 16), &first))
 		return false;
 	heap->sbrk_base = word;
-	for (size_t i = 0; i < COUNT(parameter_layouts); i++)
-		if (read_parameters(heap, address - parameter_layouts[i].counts,
-		                    address - parameter_layouts[i].bytes))
-			return true;
-	return false;
+	enum fit best = NO_FIT;
+	for (size_t i = 0; i < COUNT(parameter_layouts); i++) {
+		struct mmapped mmapped;
+		enum fit fit = read_parameters(heap, address, &parameter_layouts[i], &mmapped);
+		if (fit > best) {
+			best = fit;
+			heap->mmapped = mmapped;
+		}
+	}
+	return best == FITS || (best == FITS_IF_TUNED && is_sound_head(first.head));
 }
 
 static bool is_libc(const struct module *module)
@@ -161,7 +183,8 @@ static bool search_module(struct heap *heap, const struct module *module, struct
 	if (!heap->arenas.at[0].totals.size)
 		return fail(why, "the main arena of glibc's malloc has no memory");
 	return search_data(heap, is_sbrk_base) ||
-	       fail(why, "the parameters of glibc's malloc are damaged, or their layout is unknown");
+	       fail(why,
+	            "the parameters of glibc's malloc are damaged, or their layout is unknown");
 }
 
 bool find_arenas(struct heap *heap, struct why *why)
@@ -174,6 +197,5 @@ bool find_arenas(struct heap *heap, struct why *why)
 	if (search_module(heap, heap->space->executable, why))
 		return true;
 	heap->arenas.count = 0;
-	heap->mmaps = heap->mmapped = 0;
 	return false;
 }

@@ -12,7 +12,8 @@ static bool check_list(struct heap *heap, const struct malloc_arena *arena, uint
 		return true;
 	do {
 		bool is_member = read_chunk(heap, chunk.forward, &next) &&
-		                 (chunk.forward == bin || (chunk.forward % 16 == 0 && is_sound_head(next.head)));
+		                 (chunk.forward == bin ||
+		                  (chunk.forward % 16 == 0 && is_sound_head(next.head)));
 		if (!is_member || next.back != at) {
 			note_damage(heap, (struct damage){ "bin", is_member ? chunk.forward : at,
 			                                   is_member ? next.back : chunk.forward,

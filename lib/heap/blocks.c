@@ -44,13 +44,14 @@ static uint64_t visit_page(void *context, uint64_t page)
 	if (!read_chunk(heap, page, &chunk) || chunk.previous_size > 1 ||
 	    (chunk.head & CHUNK_FLAGS) != IS_MMAPPED)
 		return page + PAGE;
-	uint64_t size = roundup(chunk_size(chunk.head), PAGE), slack = size - chunk_size(chunk.head);
-	if (!size || (slack && slack != CHUNK_HEADER) || size > heap->mmapped - search->bytes)
+	uint64_t size = roundup(chunk_size(chunk.head), PAGE),
+		 slack = size - chunk_size(chunk.head);
+	if (!size || (slack && slack != CHUNK_HEADER) || size > heap->mmapped.bytes - search->bytes)
 		return page + PAGE;
 	*PUSH(heap->memory, heap->blocks) = (struct stretch){ page, page + size };
 	census_add(heap->census, page, size, chunk.forward);
 	search->bytes += size;
-	return search->bytes < heap->mmapped ? page + size : 0;
+	return search->bytes < heap->mmapped.bytes ? page + size : 0;
 }
 
 void find_mmapped_blocks(struct heap *heap)
@@ -58,8 +59,9 @@ void find_mmapped_blocks(struct heap *heap)
 	struct block_search search = { heap };
 	EACH (arena, heap->arenas)
 		EACH (extent, arena->extents)
-			*PUSH(heap->memory, search.arenas) = (struct stretch){ extent->start, extent->end };
+			*PUSH(heap->memory, search.arenas) =
+				(struct stretch){ extent->start, extent->end };
 	SORT(search.arenas, by_first_member);
-	if (heap->mmapped)
+	if (heap->mmapped.bytes)
 		search_anonymous_pages(heap, visit_page, &search);
 }

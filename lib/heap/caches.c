@@ -1,11 +1,13 @@
 #include "heap/caches.h"
 
-enum { TRIAL_LINKS = 8, FAST_BINS_SIZE = 8 * FAST_BINS };
+enum { TRIAL_LINKS = 8, LONG_LIST = 5000, FAST_BINS_SIZE = 8 * FAST_BINS };
 
 struct follower {
 	struct heap *heap;
-	bool is_protected; // from 2.32, a link is stored with its own address mixed in
-	int64_t votes;     // for that
+	bool is_protected;
+	int64_t votes; // for that
+	bool has_tcaches;
+	int64_t tcache_offset;
 	uint64_t region;
 	uint8_t *marks;
 };
@@ -16,7 +18,7 @@ static uint64_t chunk_at(enum cache cache, uint64_t link)
 	return cache == IN_TCACHE ? link - CHUNK_HEADER : link;
 }
 
-static bool read_member(struct heap *heap, uint64_t address, uint64_t size, struct chunk *chunk)
+bool read_member(struct heap *heap, uint64_t address, uint64_t size, struct chunk *chunk)
 {
 	return address % 16 == 0 && read_chunk(heap, address, chunk) &&
 	       is_sound_head(chunk->head) && (!size || chunk_size(chunk->head) == size);
@@ -24,7 +26,7 @@ static bool read_member(struct heap *heap, uint64_t address, uint64_t size, stru
 
 static uint64_t reveal(bool is_protected, uint64_t address, const struct chunk *chunk)
 {
-	return chunk->forward ^ (is_protected ? (address + CHUNK_HEADER) >> 12 : 0);
+	return is_protected ? unprotect(address, chunk->forward) : chunk->forward;
 }
 
 static int sound_links(struct heap *heap, bool is_protected, enum cache cache, uint64_t link,
@@ -74,6 +76,10 @@ static void follow(void *context, enum cache cache, uint64_t holder, uint64_t li
 {
 	struct follower *follower = context;
 	struct heap *heap = follower->heap;
+	if (cache == IN_FAST_BIN && heap->guesses_fast_bins) {
+		heap->fast_sum -= fast_term(link, size);
+		return;
+	}
 	const char *kind = "list-head";
 	for (struct chunk chunk; link; link = reveal(follower->is_protected, holder, &chunk)) {
 		uint64_t address = chunk_at(cache, link);
@@ -93,22 +99,38 @@ static void follow(void *context, enum cache cache, uint64_t holder, uint64_t li
 	}
 }
 
-static void visit_lists(struct heap *heap, list_visitor *visit, void *context)
+static void measure(void *context, enum cache cache, uint64_t head_at, uint64_t link, uint64_t size)
 {
-	visit_tcaches(heap, visit, context);
+	(void)head_at;
+	struct heap *heap = ((struct follower *)context)->heap;
+	struct chunk chunk;
+	for (int count = 0; cache == IN_FAST_BIN && !heap->guesses_fast_bins &&
+	                    read_member(heap, link, size, &chunk);
+	     link = unprotect(link, chunk.forward))
+		heap->guesses_fast_bins = ++count == LONG_LIST;
+}
+
+static void visit_lists(struct follower *follower, list_visitor *visit)
+{
+	struct heap *heap = follower->heap;
+	if (follower->has_tcaches)
+		visit_tcaches(heap, follower->tcache_offset, visit, follower);
 	EACH (arena, heap->arenas) {
 		uint64_t heads[FAST_BINS], at = arena->address + heap->bins_at - 16 - sizeof heads;
 		if (heap->bins_at < FAST_BINS_SIZE || !READ(heap, at, heads))
 			return;
 		for (size_t i = 0; i < FAST_BINS; i++)
-			visit(context, IN_FAST_BIN, at + 8 * i, heads[i], SMALLEST_CHUNK + 16 * i);
+			visit(follower, IN_FAST_BIN, at + 8 * i, heads[i], SMALLEST_CHUNK + 16 * i);
 	}
 }
 
-void mark_cached_chunks(struct heap *heap)
+void mark_cached_chunks(struct heap *heap, bool may_guess)
 {
 	struct follower follower = { heap };
-	visit_lists(heap, vote, &follower);
+	follower.has_tcaches = find_tcaches(heap, &follower.tcache_offset);
+	visit_lists(&follower, vote);
 	follower.is_protected = follower.votes >= 0;
-	visit_lists(heap, follow, &follower);
+	if (may_guess && follower.is_protected)
+		visit_lists(&follower, measure);
+	visit_lists(&follower, follow);
 }

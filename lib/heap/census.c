@@ -3,7 +3,7 @@
 #include "heap/glibc.h"
 #include "symbol/names.h"
 
-enum { MOST_LISTED = 200 };
+enum { MOST_LISTED = 1000 };
 
 struct census *census_new(struct space *space)
 {
@@ -40,38 +40,48 @@ static const char *name_by_type_info(struct space *space, uint64_t type_info)
 }
 
 // For code that was compiled with -fno-rtti.
-static const char *name_by_symbol(struct space *space, const struct module *module, uint64_t pointer)
+static const char *name_by_symbol(struct space *space, const struct module *module,
+                                  uint64_t pointer)
 {
 	const struct elf_symbol *symbol =
-		module->binary ? symtab_variable(binary_symtab(module->binary), pointer - module->bias)
-			       : NULL;
+		module->binary
+			? symtab_variable(binary_symtab(module->binary), pointer - module->bias)
+			: NULL;
 	return symbol && starts_with(symbol->name, "_ZTV")
 	               ? readable_type(&space->snapshot->arena, symbol->name + 4)
 	               : NULL;
 }
 
 // In the Itanium C++ ABI, the pointer of a whole object has a zero and the type_info before it.
-static const char *type_name(struct space *space, uint64_t pointer)
+static const char *type_name(struct census *census, uint64_t pointer)
 {
+	struct space *space = census->space;
 	const struct module *module = pointer % 8 ? NULL : space_module(space, pointer);
-	uint64_t before[2];
-	if (!module || space_read(space, pointer - 16, before, sizeof before) < sizeof before ||
-	    before[0])
+	uint64_t before[2] = { 0 };
+	bool is_read =
+		module && space_read(space, pointer - 16, before, sizeof before) == sizeof before;
+	if (!module || before[0])
 		return NULL;
-	return before[1] ? name_by_type_info(space, before[1])
-	                 : name_by_symbol(space, module, pointer);
+	const char *name = !is_read    ? NULL
+	                   : before[1] ? name_by_type_info(space, before[1])
+	                               : name_by_symbol(space, module, pointer);
+	if (!name && !module_has_code(module) && (!is_read || space_module(space, before[1])) &&
+	    (!census->unread || module == space->executable))
+		census->unread = module;
+	return name;
 }
 
 struct tally *census_type(struct census *census, uint64_t pointer)
 {
 	struct arena *memory = &census->space->snapshot->arena;
 	struct tally *known = map_get_number(&census->type_by_vtable, pointer);
-	const char *name = known ? NULL : type_name(census->space, pointer);
+	const char *name = known ? NULL : type_name(census, pointer);
 	if (!name)
 		return known;
 	void **slot = map_slot_string(memory, &census->type_by_name, name);
 	if (!*slot) {
-		struct tally *type = *slot = *PUSH(memory, census->types) = NEW(memory, struct tally);
+		struct tally *type = *slot = *PUSH(memory, census->types) =
+			NEW(memory, struct tally);
 		type->type = name;
 	}
 	return *map_slot_number(memory, &census->type_by_vtable, pointer) = *slot;

@@ -18,6 +18,7 @@ struct census {
 	struct tally holes[BANDS];
 	struct map large_by_size, type_by_name, type_by_vtable;
 	tally_list large, types;
+	const struct module *unread; // one whose file is needed for a name, and is lacking
 
 	// Most first words are turned away by this table, and most others are recent.
 	bool may_be_module[1 << MODULE_BITS];

@@ -1,4 +1,5 @@
-// What the threads were doing says whether a heap that looks wrong is damaged, or only being changed.
+// What the threads were doing says whether a heap that looks wrong is damaged, or only being
+// changed.
 
 #include "facts/describe.h"
 #include "heap/caches.h"
@@ -11,7 +12,7 @@ enum { FRAMES_IN_FREE = 10, MOST_WORDS = 512 };
 // malloc makes these calls with an arena half changed.
 static bool is_memory_call(const char *name)
 {
-	static const char *const calls[] = { "brk",     "mmap",    "munmap", "mremap",
+	static const char *const calls[] = { "brk",      "mmap",    "munmap", "mremap",
 		                             "mprotect", "madvise", "prctl" };
 	for (size_t i = 0; i < COUNT(calls); i++)
 		if (same(name, calls[i]))
@@ -22,7 +23,8 @@ static bool is_memory_call(const char *name)
 static bool has_faulted(const struct snapshot *snapshot, const struct task *task)
 {
 	const struct death *death = &snapshot->death;
-	return task == snapshot->tasks.at && (death->number == SIGSEGV || death->number == SIGBUS) &&
+	return task == snapshot->tasks.at &&
+	       (death->number == SIGSEGV || death->number == SIGBUS) &&
 	       (!death->has_details || death->code > 0);
 }
 
@@ -39,6 +41,24 @@ static bool may_be_in_malloc(struct heap *heap, const struct task *task)
 	       !has_faulted(heap->snapshot, task);
 }
 
+// A lone thread takes no lock, so only its stack can show that a signal has interrupted malloc. A
+// handler that ends in a crash is dealing with one.
+static bool has_interrupted_libc(struct heap *heap)
+{
+	const struct snapshot *snapshot = heap->snapshot;
+	if (snapshot->tasks.count != 1 || snapshot->death.number == SIGABRT ||
+	    snapshot->death.number == SIGSEGV)
+		return false;
+	struct registers registers = task_registers(snapshot->arch, snapshot->tasks.at);
+	CLEANUP(stack_free) struct stack stack = { 0 };
+	unwind(heap->space, &registers, &stack);
+	for (size_t i = 1; i < stack.frames.count; i++)
+		if (stack.frames.at[i - 1].is_trampoline &&
+		    space_module(heap->space, stack.frames.at[i].pc) == heap->libc)
+			return true;
+	return false;
+}
+
 void look_at_threads(struct heap *heap)
 {
 	const struct snapshot *snapshot = heap->snapshot;
@@ -51,6 +71,8 @@ void look_at_threads(struct heap *heap)
 		heap->is_busy |= may_be_in_malloc(heap, task);
 		heap->is_torn |= (task->unknown & BIT(snapshot->arch->pc)) != 0;
 	}
+	if (heap->damage.count && !heap->is_busy)
+		heap->is_busy = has_interrupted_libc(heap);
 }
 
 // A process with one thread takes no lock. And one that malloc itself has ended still holds it.
@@ -59,18 +81,23 @@ bool damage_is_doubtful(const struct heap *heap, const struct damage *damage)
 	const struct snapshot *snapshot = heap->snapshot;
 	bool is_locked = damage->arena && damage->arena->is_locked;
 	if (heap->is_torn)
-		return true;
+		return is_locked || !damage->is_lasting;
 	if (heap->is_busy)
 		return is_locked || damage->is_in_cache || snapshot->tasks.count == 1;
-	return is_locked && snapshot->death.number != SIGABRT && !has_faulted(snapshot, snapshot->tasks.at);
+	return is_locked && snapshot->death.number != SIGABRT &&
+	       !has_faulted(snapshot, snapshot->tasks.at);
 }
 
+// A heap that runs on while it is copied seldom has its top where the arena says, which costs
+// little.
 bool heap_was_caught_midway(const struct heap *heap)
 {
-	EACH (arena, heap->arenas)
-		if (arena->totals.unwalked && (heap->is_busy || heap->is_torn))
-			return true;
-	return false;
+	uint64_t size = 0, unwalked = 0;
+	EACH (arena, heap->arenas) {
+		size += arena->totals.size;
+		unwalked += arena->totals.unwalked;
+	}
+	return heap->is_torn ? unwalked > size / 100 : heap->is_busy && unwalked;
 }
 
 static bool is_free_chunk(struct heap *heap, uint64_t address)
@@ -121,6 +148,7 @@ void find_double_free(struct heap *heap)
 			consider(heap, &suspects, registers.value[reg]);
 	struct chunk chunk;
 	if (suspects.count == 1 && read_chunk(heap, suspects.address, &chunk))
-		note_damage(heap, (struct damage){ "freed-again", suspects.address, chunk.head,
-		                                   .arena = arena_holding(heap, suspects.address) });
+		note_damage(heap,
+		            (struct damage){ "freed-again", suspects.address, chunk.head,
+		                             .arena = arena_holding(heap, suspects.address) });
 }

@@ -32,7 +32,8 @@ static uint64_t last_end(const struct walker *walker)
 static bool begins_piece(struct walker *walker, uint64_t address)
 {
 	struct chunk chunk;
-	for (uint64_t start = address; walker->probes++ < MOST_PROBES; address += chunk_size(chunk.head)) {
+	for (uint64_t start = address; walker->probes++ < MOST_PROBES;
+	     address += chunk_size(chunk.head)) {
 		if (address == walker->arena->top)
 			return true;
 		if (!read_chunk(walker->heap, address, &chunk))
@@ -40,7 +41,8 @@ static bool begins_piece(struct walker *walker, uint64_t address)
 		if (chunk_size(chunk.head) == CHUNK_HEADER)
 			return address - start >= PAGE - 3 * CHUNK_HEADER;
 		if (!is_sound_head(chunk.head) || chunk.head & NON_MAIN_ARENA ||
-		    chunk.head > walker->arena->totals.size || (address == start && !(chunk.head & PREV_INUSE)))
+		    chunk.head > walker->arena->totals.size ||
+		    (address == start && !(chunk.head & PREV_INUSE)))
 			return false;
 	}
 	return false;

@@ -36,7 +36,8 @@ static void claim(struct footprint *footprint, uint64_t start, uint64_t end, enu
 		(struct claim){ page_start(start), roundup(end, PAGE), kind };
 }
 
-// A core of the kernel's or of gdb's lists only the mappings of files, and has segments for the rest.
+// A core of the kernel's or of gdb's lists only the mappings of files, and has segments for the
+// rest.
 static struct stretch region_around(const struct snapshot *snapshot, uint64_t address)
 {
 	const struct mapping *mapping = snapshot_mapping(snapshot, address);
@@ -57,7 +58,8 @@ static void claim_stacks(struct footprint *footprint)
 		struct stretch region = region_around(snapshot, task->thread_pointer);
 		if (task->tid != snapshot->pid &&
 		    descriptor_read(snapshot, task->thread_pointer, &descriptor))
-			claim(footprint, region.start, MIN(region.end, task->thread_pointer + 1), STACK);
+			claim(footprint, region.start, MIN(region.end, task->thread_pointer + 1),
+			      STACK);
 	}
 }
 
@@ -86,7 +88,8 @@ static void read_residence(struct footprint *footprint)
 				start = strtoull(line, NULL, 16);
 			else if (starts_with(line, "Rss:"))
 				*PUSH(heap->memory, footprint->residence) =
-					(struct residence){ start, proc_number(line, "Rss:") << 10 };
+					(struct residence){ start, proc_number(line, "Rss:")
+					                                   << 10 };
 		}
 		if (footprint->residence.count)
 			return;
@@ -126,7 +129,8 @@ static void add_region(struct footprint *footprint, uint64_t start, uint64_t end
 
 static enum kind kind_of(const struct mapping *mapping)
 {
-	static const char *const shared_paths[] = { "/dev/zero*", "/dev/shm/*", "/SYSV*", "/memfd:*" };
+	static const char *const shared_paths[] = { "/dev/zero*", "/dev/shm/*", "/SYSV*",
+		                                    "/memfd:*" };
 	for (size_t i = 0; i < COUNT(shared_paths); i++)
 		if (mapping->path && glob_match(shared_paths[i], mapping->path))
 			return ends_with(mapping->perms, "p") ? ANONYMOUS : SHARED;

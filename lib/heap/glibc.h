@@ -6,6 +6,9 @@
 
 enum { PREV_INUSE = 1, IS_MMAPPED = 2, NON_MAIN_ARENA = 4, CHUNK_FLAGS = 7 };
 enum { CHUNK_HEADER = 16, SMALLEST_CHUNK = 32, BINS = 127, FAST_BINS = 10 };
+enum { LARGEST_FAST = SMALLEST_CHUNK + 16 * (FAST_BINS - 1) };
+
+#define ODD_MIXER UINT64_C(0x9e3779b97f4a7c15) // for checksums
 
 // The links are only those of a free chunk. In one that is in use, they are the first of its data.
 struct chunk {
@@ -48,7 +51,8 @@ void note_damage(struct heap *heap, struct damage damage);
 
 // Calls the function with each page that may begin a mapping of malloc's, until it returns 0.
 // Otherwise it returns where to go on.
-void search_anonymous_pages(struct heap *heap, uint64_t (*visit)(void *, uint64_t page), void *context);
+void search_anonymous_pages(struct heap *heap, uint64_t (*visit)(void *, uint64_t page),
+                            void *context);
 
 // arenas.c: false if there is no main arena, or it has no memory
 bool find_arenas(struct heap *heap, struct why *why);
@@ -66,8 +70,8 @@ void walk_extent(struct heap *heap, struct malloc_arena *arena, struct extent *e
 // bins.c. Over all the members of sound lists, these terms add up to zero.
 static inline uint64_t link_term(uint64_t address, uint64_t forward, uint64_t back)
 {
-	const uint64_t odd = 0x9e3779b97f4a7c15;
-	return (address * odd ^ forward) * (forward | 1) - (back * odd ^ address) * (address | 1);
+	return (address * ODD_MIXER ^ forward) * (forward | 1) -
+	       (back * ODD_MIXER ^ address) * (address | 1);
 }
 void check_bins(struct heap *heap, const struct malloc_arena *arena, uint64_t link_sum);
 

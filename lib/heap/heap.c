@@ -66,21 +66,27 @@ static void explain_absence(struct heap *heap, struct why *why)
 {
 	const struct snapshot *snapshot = heap->snapshot;
 	if (heap->rival)
-		explain(why, "the allocator is that of %s, and only glibc's can be read", heap->rival);
+		explain(why, "the allocator is that of %s, and only glibc's can be read",
+		        heap->rival);
 	else if (snapshot->expected_size > snapshot->file_size)
-		explain(why, "the core is truncated, and malloc's own variables are not in what is left");
+		explain(why, "the core is truncated, and malloc's own variables are not in what is "
+		             "left");
 }
 
-struct heap *heap_examine(struct space *space)
+static struct heap *examine(struct space *space, bool may_guess)
 {
 	struct snapshot *snapshot = space->snapshot;
 	struct heap *heap = NEW(&snapshot->arena, struct heap);
-	*heap = (struct heap){ space, snapshot, &snapshot->arena, arena_format(&snapshot->arena, "%d", snapshot->pid), same(snapshot->kind, "live") };
+	*heap = (struct heap){ space, snapshot, &snapshot->arena,
+		               arena_format(&snapshot->arena, "%d", snapshot->pid),
+		               same(snapshot->kind, "live") };
 	struct why *why = &heap->obstacle;
-	heap->is_slim = same(record_tag(snapshot_fact(snapshot, RECORD_SNAPSHOT), "memory"), "slim");
+	heap->is_slim =
+		same(record_tag(snapshot_fact(snapshot, RECORD_SNAPSHOT), "memory"), "slim");
 	heap->rival = rival_allocator(heap);
 	if (heap->is_slim) {
-		explain(why, "a slim core does not hold the heap; use ap-capture --full, or ap-heap -p");
+		explain(why,
+		        "a slim core does not hold the heap; use ap-capture --full, or ap-heap -p");
 		return heap;
 	}
 	if (!find_arenas(heap, why)) {
@@ -88,13 +94,20 @@ struct heap *heap_examine(struct space *space)
 		return heap;
 	}
 	heap->census = census_new(space);
-	look_at_threads(heap);
-	mark_cached_chunks(heap);
+	mark_cached_chunks(heap, may_guess);
 	EACH (arena, heap->arenas)
 		walk_arena(heap, arena);
 	find_mmapped_blocks(heap);
 	keep_first_damage(heap);
+	look_at_threads(heap);
 	if (!heap->damage.count)
 		find_double_free(heap);
 	return heap;
+}
+
+// A block in use misleads the guess if it still has the link from when it was free.
+struct heap *heap_examine(struct space *space)
+{
+	struct heap *heap = examine(space, true);
+	return heap->fast_sum ? examine(space, false) : heap;
 }

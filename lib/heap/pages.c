@@ -44,7 +44,8 @@ uint64_t returned_bytes(struct heap *heap, uint64_t start, uint64_t end)
 	end = page_start(end);
 	if (start >= end)
 		return 0;
-	return end - start - sum_held(heap->snapshot, start, end, heap->is_live ? NULL : written_bytes);
+	return end - start -
+	       sum_held(heap->snapshot, start, end, heap->is_live ? NULL : written_bytes);
 }
 
 static void add_to_cells(struct pager *pager, uint64_t address, uint64_t bytes)

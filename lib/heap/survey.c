@@ -3,6 +3,7 @@
 #include "facts/expand.h"
 #include "gdb/reopen.h"
 #include "heap/heap.h"
+#include "live/proc.h"
 #include "moment/filter.h"
 
 #include <inttypes.h>
@@ -33,7 +34,8 @@ static bool is_same_process(const struct survey *survey, const struct snapshot *
 	const struct text *known = &survey->identity;
 	return known->length == sizeof snapshot->pid + snapshot->auxv_size && snapshot->auxv &&
 	       memcmp(known->bytes, &snapshot->pid, sizeof snapshot->pid) == 0 &&
-	       memcmp(known->bytes + sizeof snapshot->pid, snapshot->auxv, snapshot->auxv_size) == 0;
+	       memcmp(known->bytes + sizeof snapshot->pid, snapshot->auxv, snapshot->auxv_size) ==
+	               0;
 }
 
 static void count_sample(struct survey *survey, const struct snapshot *snapshot)
@@ -68,15 +70,43 @@ static void release(struct survey *survey, bool is_sample)
 	text_clear(&survey->body.text);
 }
 
-// With may_give_up, returns false and holds nothing if a heap was caught in the middle of a change.
-static bool hold(struct survey *survey, struct snapshot **snapshots, size_t count, bool may_give_up)
+// The attempts at one sample of a live process.
+struct looks {
+	struct arena arena;
+	int count;
+	struct map sightings; // of each bad word, how many
+};
+
+static void looks_free(struct looks *looks)
+{
+	arena_free(&looks->arena);
+}
+
+// What a change in progress leaves behind is elsewhere the next time.
+static bool needs_another_look(struct looks *looks, struct heap *heap)
+{
+	EACH (damage, heap->damage) {
+		const char *key = arena_format(&looks->arena, "%s %" PRIx64 " %" PRIx64, heap->pid,
+		                               damage->address, damage->value);
+		void **slot = map_slot_string(&looks->arena, &looks->sightings, key);
+		int *sightings = *slot = *slot ? *slot : NEW(&looks->arena, int);
+		damage->is_lasting = ++*sightings == MOST_LOOKS;
+	}
+	return looks->count < MOST_LOOKS && heap_was_caught_midway(heap);
+}
+
+// Returns false, and holds nothing, if another look is due. A core has no looks.
+static bool hold(struct survey *survey, struct snapshot **snapshots, size_t count,
+                 struct looks *looks)
 {
 	struct heap **heaps = NEW_ARRAY(&snapshots[0]->arena, struct heap *, count);
+	bool gives_up = false;
 	for (size_t i = 0; i < count; i++) {
 		heaps[i] = heap_examine(space_open(snapshots[i], survey->search));
-		if (may_give_up && heap_was_caught_midway(heaps[i]))
-			return false;
+		gives_up |= looks && needs_another_look(looks, heaps[i]);
 	}
+	if (gives_up)
+		return false;
 	count_sample(survey, snapshots[0]);
 	describe_header_start(&survey->header, snapshots[0]);
 	for (size_t i = 0; i < count; i++) {
@@ -92,7 +122,7 @@ static void describe_cores(void *context, struct snapshot **snapshots, size_t co
 {
 	struct survey *survey = context;
 	release(survey, survey->samples > 1 || is_same_process(survey, snapshots[0]));
-	hold(survey, snapshots, count, false);
+	hold(survey, snapshots, count, NULL);
 }
 
 static struct search *stage_search;
@@ -103,13 +133,15 @@ static void add_heaps(struct moment *moment, struct writer *out)
 	struct map described = { 0 };
 	for (const struct record *record = moment->batch->first; record; record = record->next)
 		if (record->type == RECORD_HEAP)
-			map_add_string(moment->arena, &described, or_else(record->field[HEAP_PID], "-"));
+			map_add_string(moment->arena, &described,
+			               or_else(record->field[HEAP_PID], "-"));
 	EACH (process, moment->processes) {
 		if ((*process)->is_outside || map_get_string(&described, (*process)->pid))
 			continue;
 		CLEANUP(snapshot_free) struct snapshot snapshot;
 		snapshot_init(&snapshot);
-		struct space *space = reopen_core(*process, &snapshot, stage_search, out, "heap figures");
+		struct space *space =
+			reopen_core(*process, &snapshot, stage_search, out, "heap figures");
 		if (space)
 			heap_write(out, heap_examine(space));
 	}
@@ -128,7 +160,8 @@ bool survey_files(struct writer *out, struct search *search, char *const *files)
 {
 	CLEANUP(survey_free) struct survey survey = { out, search };
 	bool succeeded = expand_files(
-		&(struct expander){ out, search, describe_cores, &survey, .pass_on = pass_on }, files);
+		&(struct expander){ out, search, describe_cores, &survey, .pass_on = pass_on },
+		files);
 	release(&survey, survey.samples > 1);
 	return succeeded;
 }
@@ -136,14 +169,16 @@ bool survey_files(struct writer *out, struct search *search, char *const *files)
 static bool take_sample(struct survey *survey, const struct capture_options *options,
                         uint64_t *pause_us, struct why *why)
 {
-	for (int look = 1;; look++) {
+	CLEANUP(looks_free) struct looks looks = { 0 };
+	for (looks.count = 1;; looks.count++) {
 		CLEANUP(capture_free) struct capture capture = { .options = options };
 		if (!capture_take(&capture, why))
 			return false;
 		*pause_us += capture.pause_us;
 		if (survey->samples && !is_same_process(survey, capture.snapshots.at[0]))
-			return fail(why, "process %d now runs another program", capture.snapshots.at[0]->pid);
-		if (hold(survey, capture.snapshots.at, capture.snapshots.count, look < MOST_LOOKS))
+			return fail(why, "process %d now runs another program",
+			            capture.snapshots.at[0]->pid);
+		if (hold(survey, capture.snapshots.at, capture.snapshots.count, &looks))
 			return true;
 	}
 }
@@ -151,8 +186,15 @@ static bool take_sample(struct survey *survey, const struct capture_options *opt
 // False if we are asked to end, which is noticed here and never in the middle of a sample.
 static bool rest(uint64_t milliseconds, const sigset_t *endings)
 {
-	struct timespec time = { (time_t)(milliseconds / 1000), (long)(milliseconds % 1000 * 1000000) };
+	struct timespec time = { (time_t)(milliseconds / 1000),
+		                 (long)(milliseconds % 1000 * 1000000) };
 	return sigtimedwait(endings, NULL, &time) < 0;
+}
+
+static bool wants_more(const struct sampling *sampling, uint64_t samples, uint64_t start_us)
+{
+	return samples < sampling->count &&
+	       (!sampling->duration_ms || (now_us() - start_us) / 1000 < sampling->duration_ms);
 }
 
 // A process that ends during a series, perhaps for lack of memory, leaves a series worth having.
@@ -160,7 +202,7 @@ bool survey_live(struct writer *out, struct search *search, const struct samplin
 {
 	CLEANUP(survey_free) struct survey survey = { out, search };
 	struct why why;
-	uint64_t pause_us = 0;
+	uint64_t pause_us = 0, start_us = now_us();
 	sigset_t endings;
 	sigemptyset(&endings);
 	sigaddset(&endings, SIGINT);
@@ -169,13 +211,15 @@ bool survey_live(struct writer *out, struct search *search, const struct samplin
 		sigprocmask(SIG_BLOCK, &endings, NULL);
 	do {
 		if (!take_sample(&survey, &sampling->capture, &pause_us, &why)) {
-			complain("%s%s", survey.samples ? "warning: the series ends early: " : "", why.text);
+			complain("%s%s", survey.samples ? "warning: the series ends early: " : "",
+			         why.text);
 			break;
 		}
 		release(&survey, sampling->count > 1);
-	} while (survey.samples < sampling->count && !ferror(stdout) && rest(sampling->interval_ms, &endings));
+	} while (wants_more(sampling, survey.samples, start_us) && !ferror(stdout) &&
+	         rest(sampling->interval_ms, &endings));
 	if (pause_us && survey.samples)
-		complain("copying the memory paused the process for %.1f ms%s", (double)pause_us / 1000,
-		         survey.samples > 1 ? " in all" : "");
+		complain("copying the memory paused the process for %.1f ms%s",
+		         (double)pause_us / 1000, survey.samples > 1 ? " in all" : "");
 	return survey.samples;
 }

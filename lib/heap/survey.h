@@ -7,6 +7,7 @@
 struct sampling {
 	struct capture_options capture;
 	uint64_t count, interval_ms;
+	uint64_t duration_ms; // 0 for no limit
 };
 
 // Cores become snapshots, and streams get the heaps of their cores. Each returns false if a message

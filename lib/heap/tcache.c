@@ -3,22 +3,29 @@
 
 #include "heap/caches.h"
 
-enum { NEAR = 24, MOST_BINS = 76, SMALL_BINS = 64, LARGEST_TLS = 64 << 20, MOST_TRIES = 8 };
+#include <stdlib.h>
+
+enum {
+	ADJACENT = 2,
+	NEAR = 24,
+	MOST_BINS = 76,
+	SMALL_BINS = 64,
+	LARGEST_TLS = 64 << 20,
+	MOST_TRIES = 8
+};
 
 // A tcache is a count for each list, and then their heads.
 static const struct tcache_layout {
 	uint64_t bins, count_size;
-	bool counts_down;
 } layouts[] = {
-	{ 64, 1, false }, // from 2.26
-	{ 64, 2, false }, // from 2.30
-	{ 76, 2, true },  // from 2.42
+	{ 64, 1 }, // from 2.26
+	{ 64, 2 }, // from 2.30
+	{ 76, 2 }, // from 2.42
 };
 
 struct tcache {
 	const struct tcache_layout *layout;
 	uint64_t heads_at, heads[MOST_BINS];
-	uint8_t counts[2 * MOST_BINS];
 };
 
 static uint64_t static_tls_size(const struct heap *heap)
@@ -51,19 +58,6 @@ static bool find_arena_variable(struct heap *heap, int64_t *offset)
 	return false;
 }
 
-// A few lists may be damaged, or caught between the change of their head and that of their count.
-static bool counts_agree(const struct tcache *tcache)
-{
-	const struct tcache_layout *layout = tcache->layout;
-	size_t odd = 0;
-	for (size_t i = 0; i < layout->bins; i++) {
-		uint16_t count = 0;
-		memcpy(&count, tcache->counts + i * layout->count_size, layout->count_size);
-		odd += tcache->heads[i] % 16 || (!layout->counts_down && !count != !tcache->heads[i]);
-	}
-	return odd <= 2;
-}
-
 static bool read_tcache(struct heap *heap, uint64_t address, struct tcache *tcache)
 {
 	struct chunk chunk;
@@ -76,35 +70,60 @@ static bool read_tcache(struct heap *heap, uint64_t address, struct tcache *tcac
 		if (chunk_size(chunk.head) - roundup(counts + heads + 8, 16) >= SMALLEST_CHUNK)
 			continue;
 		*tcache = (struct tcache){ layout, address + counts };
-		snapshot_read(heap->snapshot, address, tcache->counts, counts);
 		snapshot_read(heap->snapshot, address + counts, tcache->heads, heads);
-		return counts_agree(tcache);
+		return true;
 	}
 	return false;
 }
 
-static void visit_lists(const struct tcache *tcache, list_visitor *visit, void *context)
+void visit_tcaches(struct heap *heap, int64_t offset, list_visitor *visit, void *context)
 {
-	for (size_t i = 0; i < tcache->layout->bins; i++)
-		if (tcache->heads[i])
-			visit(context, IN_TCACHE, tcache->heads_at + 8 * i, tcache->heads[i],
-			      i < SMALL_BINS ? SMALLEST_CHUNK + 16 * i : 0);
+	EACH (task, heap->snapshot->tasks) {
+		struct tcache tcache;
+		uint64_t address;
+		if (!task->thread_pointer ||
+		    !READ(heap, task->thread_pointer + (uint64_t)offset, address) ||
+		    !read_tcache(heap, address, &tcache))
+			continue;
+		for (size_t i = 0; i < tcache.layout->bins; i++)
+			if (tcache.heads[i])
+				visit(context, IN_TCACHE, tcache.heads_at + 8 * i, tcache.heads[i],
+				      i < SMALL_BINS ? SMALLEST_CHUNK + 16 * i : 0);
+	}
 }
 
-void visit_tcaches(struct heap *heap, list_visitor *visit, void *context)
+struct trial {
+	struct heap *heap;
+	int64_t lists, sound;
+};
+
+// Only the lists of one size prove anything: any pointer to a block would pass in the others.
+static void try_list(void *context, enum cache cache, uint64_t head_at, uint64_t first,
+                     uint64_t size)
 {
-	int64_t offset;
-	if (!find_arena_variable(heap, &offset))
-		return;
-	struct map seen = { 0 };
-	EACH (task, heap->snapshot->tasks) {
-		for (int64_t i = -NEAR; task->thread_pointer && i <= NEAR; i++) {
-			struct tcache tcache;
-			uint64_t word;
-			if (READ(heap, task->thread_pointer + (uint64_t)(offset + 8 * i), word) &&
-			    read_tcache(heap, word, &tcache) &&
-			    map_add_number(heap->memory, &seen, word))
-				visit_lists(&tcache, visit, context);
+	(void)cache, (void)head_at;
+	struct trial *trial = context;
+	struct chunk chunk;
+	trial->lists += size != 0;
+	trial->sound += size && read_member(trial->heap, first - CHUNK_HEADER, size, &chunk);
+}
+
+// A variable of the program's may point to a block of the same size, so most lists must be sound.
+// Until 2.42 the two variables are adjacent, which finds even a tcache whose lists are all damaged.
+bool find_tcaches(struct heap *heap, int64_t *offset)
+{
+	int64_t anchor, best = 0;
+	if (!find_arena_variable(heap, &anchor))
+		return false;
+	for (int64_t i = -NEAR; i <= NEAR; i++) {
+		struct trial trial = { heap };
+		visit_tcaches(heap, anchor + 8 * i, try_list, &trial);
+		int64_t score = 2 * trial.sound > trial.lists ? 1 + trial.sound
+		                                              : trial.lists && llabs(i) <= ADJACENT;
+		if (score > best) {
+			best = score;
+			*offset = anchor + 8 * i;
 		}
 	}
+	return best;
 }

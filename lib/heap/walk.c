@@ -4,7 +4,7 @@
 #include "heap/census.h"
 #include "heap/pages.h"
 
-enum { WINDOW = 128 << 10, FENCE = 16 };
+enum { WINDOW = 128 << 10, FENCE = 16, NEARBY = 1 << 30 };
 
 struct walk {
 	struct heap *heap;
@@ -58,11 +58,26 @@ static inline void count_free(struct walk *walk, struct step step, uint64_t *tot
 	pager_add(&walk->pager, step.address, step.size);
 }
 
+// The other heaps of an arena are seldom far away.
+static inline bool looks_fast(struct walk *walk, struct step step)
+{
+	uint64_t link = unprotect(step.address, step.forward),
+		 reach = 2 * walk->arena->totals.size + NEARBY;
+	if ((link && link - step.address + reach > 2 * reach) || link % 16 ||
+	    step.size > LARGEST_FAST)
+		return false;
+	walk->heap->fast_sum += fast_term(step.address, step.size) - fast_term(link, step.size);
+	return true;
+}
+
 // Counts a chunk, now that the header after it is known.
 __attribute__((always_inline)) static inline bool settle(struct walk *walk, struct step step,
                                                          const struct chunk *next)
 {
 	struct totals *totals = &walk->arena->totals;
+	if (walk->heap->guesses_fast_bins && next->head & PREV_INUSE && !step.cache &&
+	    looks_fast(walk, step))
+		step.cache = IN_FAST_BIN;
 	if (next->head & PREV_INUSE && !step.cache) {
 		totals->chunks++;
 		census_add(walk->heap->census, step.address, step.size, step.forward);
@@ -106,7 +121,8 @@ static uint64_t end_at_fence(struct walk *walk, uint64_t address, uint64_t head)
 		               : 0;
 	uint64_t end = address;
 	for (struct chunk fence; end - address < MIN(room, 3 * FENCE) &&
-	                         read_chunk(walk->heap, end, &fence) && chunk_size(fence.head) == FENCE;)
+	                         read_chunk(walk->heap, end, &fence) &&
+	                         chunk_size(fence.head) == FENCE;)
 		end += FENCE;
 	return end - address >= 2 * FENCE ? end : 0;
 }
@@ -127,7 +143,8 @@ static void finish(struct walk *walk, struct step last, const struct chunk *chun
 	walk->extent->walked = walk->extent->end = end;
 	if (is_top) {
 		arena->totals.top = end - address;
-		arena->totals.returned_top = returned_bytes(walk->heap, address + CHUNK_HEADER, end);
+		arena->totals.returned_top =
+			returned_bytes(walk->heap, address + CHUNK_HEADER, end);
 	}
 }
 

@@ -42,14 +42,16 @@ static void write_amounts(struct writer *out, const struct totals *totals, uint6
 
 static void write_details(struct writer *out, const struct totals *totals)
 {
-	uint64_t holes = holes_of(totals), below_top = totals->size - totals->unwalked - totals->top;
+	uint64_t holes = holes_of(totals),
+		 below_top = totals->size - totals->unwalked - totals->top;
 	write_tag_count(out, "chunks", totals->chunks);
 	write_tag_count(out, "tcache", totals->tcache);
 	write_tag_count(out, "fast", totals->fast);
 	write_tag_count(out, "binned", totals->binned);
 	write_tag_count(out, "top", totals->top);
 	write_tag_count(out, "largest", totals->largest);
-	write_tag_count(out, "fragmentation", below_top ? (holes * 100 + below_top / 2) / below_top : 0);
+	write_tag_count(out, "fragmentation",
+	                below_top ? (holes * 100 + below_top / 2) / below_top : 0);
 	write_tag_count(out, "pinned", totals->pinned);
 	write_tag_count(out, "pinning", totals->pinning);
 	write_tag_count(out, "stranded", holes - totals->returned);
@@ -129,7 +131,8 @@ static void warn_about_walk(struct writer *out, struct heap *heap, uint64_t unwa
 	bool is_damaged = false;
 	EACH (damage, heap->damage)
 		is_damaged |= !damage_is_doubtful(heap, damage);
-	const char *code = "missing", *cause = "its memory is not all in the core, or was not found";
+	const char *code = "missing",
+		   *cause = "its memory is not all in the core, or was not found";
 	if (is_damaged) {
 		code = "damaged";
 		cause = "it is damaged";
@@ -140,13 +143,33 @@ static void warn_about_walk(struct writer *out, struct heap *heap, uint64_t unwa
 	if (unwalked)
 		WRITE_WARNING(out, code, "the figures leave out %s of the heap of process %s: %s",
 		              size_words(heap->memory, unwalked), heap->pid, cause);
-	if (heap->is_torn)
+	else if (heap->is_torn)
 		WRITE_WARNING(out, "changing",
-		              "threads of process %s ran while its heap was copied, so the figures are approximate", heap->pid);
+		              "threads of process %s ran while its heap was copied, so the figures "
+		              "are approximate and damage may go unreported",
+		              heap->pid);
+	else if (heap->damage.count && !is_damaged)
+		WRITE_WARNING(
+			out, "changing",
+			"process %s was in the middle of malloc or free, so its lists of free "
+			"chunks could not be verified",
+			heap->pid);
+}
+
+static void warn_about_gaps(struct writer *out, struct heap *heap)
+{
+	const struct module *unread = heap->census->unread;
+	if (unread)
+		WRITE_WARNING(
+			out, unread->wrong_file ? "mismatch" : "missing",
+			"any C++ types of %s are left out, since the build that ran cannot be "
+			"found; give it with -e, --sysroot or --debuginfod",
+			unread->path);
 	if (heap->rival)
-		WRITE_WARNING(out, "allocator",
-		              "process %s also has %s, whose memory counts as anonymous and not as heap",
-		              heap->pid, heap->rival);
+		WRITE_WARNING(
+			out, "allocator",
+			"process %s also has %s, whose memory counts as anonymous and not as heap",
+			heap->pid, heap->rival);
 }
 
 void heap_write(struct writer *out, struct heap *heap)
@@ -154,16 +177,18 @@ void heap_write(struct writer *out, struct heap *heap)
 	footprint_write(out, heap);
 	WRITE_TEXTS(out, RECORD_HEAP, heap->pid, heap->arenas.count ? "glibc" : heap->rival);
 	if (!heap->arenas.count) {
+		write_tag(out, "obstacle", heap->obstacle.text);
 		write_end(out);
 		WRITE_WARNING(out, heap->is_slim ? "slim" : "allocator",
-		              "process %s has only a summary by mapping: %s", heap->pid, heap->obstacle.text);
+		              "process %s has only a summary by mapping: %s", heap->pid,
+		              heap->obstacle.text);
 		return;
 	}
 	struct totals totals = sum_arenas(heap);
-	write_amounts(out, &totals, heap->mmapped);
+	write_amounts(out, &totals, heap->mmapped.bytes);
 	write_tag_count(out, "arenas", heap->arenas.count);
-	write_tag_count(out, "mmapped", heap->mmapped);
-	write_tag_count(out, "mmaps", heap->mmaps);
+	write_tag_count(out, "mmapped", heap->mmapped.bytes);
+	write_tag_count(out, "mmaps", heap->mmapped.count);
 	write_details(out, &totals);
 	write_tag(out, "message", heap->message);
 	write_end(out);
@@ -173,4 +198,5 @@ void heap_write(struct writer *out, struct heap *heap)
 	EACH (damage, heap->damage)
 		write_damage(out, heap, damage);
 	warn_about_walk(out, heap, totals.unwalked);
+	warn_about_gaps(out, heap);
 }

@@ -9,7 +9,8 @@ static const char shade_marks[SHADES] = { '#', '*', '+', ':', '.', '_', '?' };
 
 static const char *bytes_cell(struct report *report, const struct record *record, size_t column)
 {
-	return record->field[column] ? bytes_words(report->moment, record_number(record, column)) : NULL;
+	return record->field[column] ? bytes_words(report->moment, record_number(record, column))
+	                             : NULL;
 }
 
 static const char *bytes_tag(struct report *report, const struct record *record, const char *tag)
@@ -28,10 +29,14 @@ static void show_footprint(struct report *report, const struct heap_facts *facts
 	bool is_dumped = record_tag(first, "dumped");
 	struct table table = { .numeric = 6 };
 	ADD_ROW(report, &table, "Kind", "Mapped",
-	        first->field[FOOTPRINT_RESIDENT] ? "Resident" : is_dumped ? "In the core" : "");
+	        first->field[FOOTPRINT_RESIDENT] ? "Resident"
+	        : is_dumped                      ? "In the core"
+	                                         : "");
 	EACH (record, facts->footprint)
-		ADD_ROW(report, &table, (*record)->field[FOOTPRINT_KIND], bytes_cell(report, *record, FOOTPRINT_MAPPED),
-		        is_dumped ? bytes_tag(report, *record, "dumped") : bytes_cell(report, *record, FOOTPRINT_RESIDENT));
+		ADD_ROW(report, &table, (*record)->field[FOOTPRINT_KIND],
+		        bytes_cell(report, *record, FOOTPRINT_MAPPED),
+		        is_dumped ? bytes_tag(report, *record, "dumped")
+		                  : bytes_cell(report, *record, FOOTPRINT_RESIDENT));
 	show_table(report, &table);
 }
 
@@ -43,42 +48,53 @@ static void show_totals(struct report *report, const struct heap_facts *facts)
 	struct table table = { .numeric = 2 };
 	ADD_ROW(report, &table, "", "", "");
 	ADD_ROW(report, &table, "In use", bytes_cell(report, heap, HEAP_USED),
-	        say(moment, "%" PRIu64 " chunks, and %s in %" PRIu64 " mmapped %s", heap_figure(facts, "chunks"),
-	            bytes_tag(report, heap, "mmapped"), mmaps, plural(mmaps, "block", "blocks")));
+	        say(moment, "%" PRIu64 " chunks, and %s in %" PRIu64 " mmapped %s",
+	            heap_figure(facts, "chunks"), bytes_tag(report, heap, "mmapped"), mmaps,
+	            plural(mmaps, "block", "blocks")));
 	ADD_ROW(report, &table, "Free", bytes_cell(report, heap, HEAP_FREE),
-	        say(moment, "tcache %s, fast bins %s, other bins %s, top %s", bytes_tag(report, heap, "tcache"),
-	            bytes_tag(report, heap, "fast"), bytes_tag(report, heap, "binned"), bytes_tag(report, heap, "top")));
+	        say(moment, "tcache %s, fast bins %s, other bins %s, top %s",
+	            bytes_tag(report, heap, "tcache"), bytes_tag(report, heap, "fast"),
+	            bytes_tag(report, heap, "binned"), bytes_tag(report, heap, "top")));
 	if (heap_figure(facts, "unwalked"))
 		ADD_ROW(report, &table, "Not read", bytes_tag(report, heap, "unwalked"), "");
-	ADD_ROW(report, &table, "Fragmentation", say(moment, "%" PRIu64 "%%", heap_figure(facts, "fragmentation")),
-	        say(moment, "the largest free chunk below a top has %s", bytes_tag(report, heap, "largest")));
+	ADD_ROW(report, &table, "Fragmentation",
+	        say(moment, "%" PRIu64 "%%", heap_figure(facts, "fragmentation")),
+	        say(moment, "the largest free chunk below a top has %s",
+	            bytes_tag(report, heap, "largest")));
 	ADD_ROW(report, &table, "Pinned pages", bytes_tag(report, heap, "pinned"),
 	        say(moment, "by %s in use", bytes_tag(report, heap, "pinning")));
 	ADD_ROW(report, &table, "Empty pages", bytes_tag(report, heap, "releasable"),
-	        say(moment, "for malloc_trim to release; %s more take no memory", bytes_tag(report, heap, "returned")));
+	        say(moment, "for malloc_trim to release; %s more %s",
+	            bytes_tag(report, heap, "returned"),
+	            heap_is_live(facts) ? "take no memory" : "are zeros, and may take no memory"));
 	show_table(report, &table);
 }
 
-static void show_arenas(struct report *report, const struct heap_facts *facts, const struct heap_map *map)
+static void show_arenas(struct report *report, const struct heap_facts *facts,
+                        const struct heap_map *map)
 {
 	struct table table = { .numeric = 0x3f };
 	ADD_ROW(report, &table, "Arena", "Threads", "Size", "In use", "Free", "Fragmentation");
 	EACH (each, map->arenas) {
 		const struct record *arena = each->arena;
 		ADD_ROW(report, &table, arena->field[ARENA_NUMBER], record_tag(arena, "threads"),
-		        bytes_cell(report, arena, ARENA_SIZE), bytes_cell(report, arena, ARENA_USED),
+		        bytes_cell(report, arena, ARENA_SIZE),
+		        bytes_cell(report, arena, ARENA_USED),
 		        bytes_cell(report, arena, ARENA_FREE),
-		        say(report->moment, "%" PRIu64 "%%", record_tag_number(arena, "fragmentation", 0)));
+		        say(report->moment, "%" PRIu64 "%%",
+		            record_tag_number(arena, "fragmentation", 0)));
 	}
 	show_table(report, &table);
 	if (map->arenas.count < facts->arenas.count)
-		show_line(report, TONE_QUIET, "%zu smaller arenas; --all shows them.", facts->arenas.count - map->arenas.count);
+		show_line(report, TONE_QUIET, "%zu smaller arenas; --all shows them.",
+		          facts->arenas.count - map->arenas.count);
 }
 
 static void show_map(struct report *report, const struct heap_map *map)
 {
 	struct moment *moment = report->moment;
-	show_heading(report, say(moment, "Map of the arenas, %s to a character", bytes_words(moment, map->scale)));
+	show_heading(report, say(moment, "Map of the arenas, %s to a character",
+	                         bytes_words(moment, map->scale)));
 	bool has_unread = false;
 	EACH (arena, map->arenas) {
 		for (size_t start = 0; start < arena->cells.count; start += MAP_WIDTH) {
@@ -86,8 +102,11 @@ static void show_map(struct report *report, const struct heap_map *map)
 			for (size_t i = 0; i < MIN(arena->cells.count - start, MAP_WIDTH); i++)
 				row[i] = shade_marks[arena->cells.at[start + i]];
 			has_unread |= strchr(row, shade_marks[SHADE_UNREAD]) != NULL;
-			report->page->format->code(report->page, TONE_PLAIN,
-			        say(moment, "%3s %s", start ? "" : or_else(arena->arena->field[ARENA_NUMBER], ""), row));
+			report->page->format->code(
+				report->page, TONE_PLAIN,
+				say(moment, "%3s %s",
+			            start ? "" : or_else(arena->arena->field[ARENA_NUMBER], ""),
+			            row));
 		}
 	}
 	const char *legend = "in use:";
@@ -114,15 +133,17 @@ static void show_bands(struct report *report, const struct heap_facts *facts)
 	uint64_t tallest = tallest_band(facts);
 	ADD_ROW(report, &table, "Up to", "Chunks", "In use", "Holes", "Free", "");
 	EACH (band, facts->bands)
-		ADD_ROW(report, &table, band_words(report->moment, *band), (*band)->field[BAND_CHUNKS],
-		        bytes_cell(report, *band, BAND_USED), (*band)->field[BAND_HOLES], bytes_cell(report, *band, BAND_FREE),
-		        bar(report, record_number(*band, BAND_USED), record_number(*band, BAND_FREE), tallest));
+		ADD_ROW(report, &table, band_words(report->moment, *band),
+		        (*band)->field[BAND_CHUNKS], bytes_cell(report, *band, BAND_USED),
+		        (*band)->field[BAND_HOLES], bytes_cell(report, *band, BAND_FREE),
+		        bar(report, record_number(*band, BAND_USED),
+		            record_number(*band, BAND_FREE), tallest));
 	show_heading(report, "Chunks by size");
 	show_table(report, &table);
 }
 
-static void show_census(struct report *report, const struct heap_facts *facts, const record_list *records,
-                        const char *heading, const char *column)
+static void show_census(struct report *report, const struct heap_facts *facts,
+                        const record_list *records, const char *heading, const char *column)
 {
 	struct moment *moment = report->moment;
 	struct table table = { .numeric = 7 };
@@ -131,8 +152,10 @@ static void show_census(struct report *report, const struct heap_facts *facts, c
 	for (size_t i = 0; i < shown_of(report, records->count, MOST_ROWS); i++) {
 		const struct record *record = records->at[i];
 		ADD_ROW(report, &table, bytes_cell(report, record, TYPE_USED),
-		        say(moment, "%.0f%%", 100 * (double)record_number(record, TYPE_USED) / whole),
-		        record->field[TYPE_COUNT], address_words(moment, record_tag_number(record, "example", 0)),
+		        say(moment, "%.0f%%",
+		            100 * (double)record_number(record, TYPE_USED) / whole),
+		        record->field[TYPE_COUNT],
+		        address_words(moment, record_tag_number(record, "example", 0)),
 		        record->field[TYPE_NAME]);
 	}
 	if (records->count) {
@@ -143,7 +166,8 @@ static void show_census(struct report *report, const struct heap_facts *facts, c
 
 static int by_count(const void *a, const void *b)
 {
-	const struct record *x = *(const struct record *const *)a, *y = *(const struct record *const *)b;
+	const struct record *x = *(const struct record *const *)a,
+			    *y = *(const struct record *const *)b;
 	int order = ORDER(record_number(y, CHUNKS_COUNT), record_number(x, CHUNKS_COUNT));
 	return order ? order : strcmp(x->line, y->line);
 }
@@ -157,8 +181,10 @@ static void show_commonest(struct report *report, const struct heap_facts *facts
 	SORT(sizes, by_count);
 	const char *said = NULL;
 	for (size_t i = 0; i < MIN(sizes.count, MOST_COMMON); i++)
-		said = say(moment, "%s %" PRIu64 " of %" PRIu64 " bytes", said ? say(moment, "%s,", said) : "The commonest are",
-		           record_number(sizes.at[i], CHUNKS_COUNT), record_number(sizes.at[i], CHUNKS_SIZE));
+		said = say(moment, "%s %" PRIu64 " of %" PRIu64 " bytes",
+		           said ? say(moment, "%s,", said) : "The commonest are",
+		           record_number(sizes.at[i], CHUNKS_COUNT),
+		           record_number(sizes.at[i], CHUNKS_SIZE));
 	if (said)
 		show_line(report, TONE_QUIET, "%s.", said);
 }
@@ -166,7 +192,8 @@ static void show_commonest(struct report *report, const struct heap_facts *facts
 static void show_trend(struct report *report, const struct heap_facts *facts)
 {
 	struct moment *moment = report->moment;
-	sample_list samples = spread_samples(moment, facts, report->shows_all ? SIZE_MAX : MOST_SAMPLES);
+	sample_list samples =
+		spread_samples(moment, facts, report->shows_all ? SIZE_MAX : MOST_SAMPLES);
 	uint64_t largest = 1;
 	EACH (sample, samples)
 		largest = MAX(largest, (*sample)->size);
@@ -175,8 +202,9 @@ static void show_trend(struct report *report, const struct heap_facts *facts)
 	EACH (each, samples) {
 		const struct heap_sample *sample = *each;
 		uint64_t free = sample->size - MIN(sample->used, sample->size);
-		ADD_ROW(report, &table, seconds_words(moment, sample->seconds), bytes_words(moment, sample->used),
-		        bytes_words(moment, free), say(moment, "%" PRIu64 "%%", sample->fragmentation),
+		ADD_ROW(report, &table, seconds_words(moment, sample->seconds),
+		        bytes_words(moment, sample->used), bytes_words(moment, free),
+		        say(moment, "%" PRIu64 "%%", sample->fragmentation),
 		        bar(report, sample->used, free, largest));
 	}
 	if (samples.count) {
@@ -188,8 +216,9 @@ static void show_trend(struct report *report, const struct heap_facts *facts)
 static void show_figures(struct report *report, const struct heap_facts *facts)
 {
 	struct page *page = report->page;
-	struct heap_map map = heap_map(report->moment, facts, shown_of(report, facts->arenas.count, MOST_ARENAS),
-	                               MAP_WIDTH * MAP_ROWS);
+	struct heap_map map =
+		heap_map(report->moment, facts, shown_of(report, facts->arenas.count, MOST_ARENAS),
+	                 MAP_WIDTH * MAP_ROWS);
 	show_totals(report, facts);
 	if (facts->arenas.count > 1)
 		show_arenas(report, facts, &map);
@@ -214,7 +243,9 @@ void show_heap(struct report *report)
 	size_t shown = shown_of(report, heaps.count, MOST_HEAPS);
 	for (size_t i = 0; i < shown; i++) {
 		const struct heap_facts *facts = heaps.at[i];
-		const char *whose = moment->processes.count > 1 ? say(moment, " of process %s", facts->pid) : "";
+		const char *whose = moment->processes.count > 1
+		                            ? say(moment, " of process %s", facts->pid)
+		                            : "";
 		if (facts->footprint.count) {
 			show_heading(report, say(moment, "Memory%s", whose));
 			show_footprint(report, facts);
@@ -225,5 +256,7 @@ void show_heap(struct report *report)
 		}
 	}
 	if (shown < heaps.count)
-		show_line(report, TONE_QUIET, "%zu more processes, with smaller heaps; --all shows them.", heaps.count - shown);
+		show_line(report, TONE_QUIET,
+		          "%zu more processes, with smaller heaps; --all shows them.",
+		          heaps.count - shown);
 }

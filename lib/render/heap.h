@@ -4,7 +4,16 @@
 #include "render/report.h"
 #include "series/heap.h"
 
-enum shade { SHADE_FULL, SHADE_DENSE, SHADE_HALF, SHADE_SPARSE, SHADE_FREE, SHADE_TOP, SHADE_UNREAD, SHADES };
+enum shade {
+	SHADE_FULL,
+	SHADE_DENSE,
+	SHADE_HALF,
+	SHADE_SPARSE,
+	SHADE_FREE,
+	SHADE_TOP,
+	SHADE_UNREAD,
+	SHADES
+};
 const char *shade_words(enum shade shade);
 
 struct arena_map {
@@ -18,7 +27,8 @@ struct heap_map {
 };
 
 // The largest arenas, at one scale, in about so many cells all told.
-struct heap_map heap_map(struct moment *moment, const struct heap_facts *facts, size_t arenas, size_t cells);
+struct heap_map heap_map(struct moment *moment, const struct heap_facts *facts, size_t arenas,
+                         size_t cells);
 
 // At most so many samples, evenly spread, the first and the last among them.
 typedef LIST(const struct heap_sample *) sample_list;

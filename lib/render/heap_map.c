@@ -6,7 +6,8 @@ enum { CELL_OF_TOP = 0xfe, SMALLEST_SCALE = 4096 };
 
 const char *shade_words(enum shade shade)
 {
-	static const char *const words[SHADES] = { "over 75%", "to 75%", "to 50%", "to 25%", "free", "top", "not read" };
+	static const char *const words[SHADES] = { "over 75%", "to 75%", "to 50%",  "to 25%",
+		                                   "free",     "top",    "not read" };
 	return words[shade];
 }
 
@@ -24,7 +25,8 @@ static enum shade shade_of(struct blend blend)
 	return SHADE_FREE - howmany(blend.percent, 25 * blend.cells);
 }
 
-static void add_extent(struct moment *moment, struct arena_map *map, const struct record *extent, uint64_t scale)
+static void add_extent(struct moment *moment, struct arena_map *map, const struct record *extent,
+                       uint64_t scale)
 {
 	uint64_t together = MAX(scale / MAX(record_number(extent, EXTENT_CELL), 1), 1);
 	struct blend blend = { 0 };
@@ -53,7 +55,8 @@ static int by_size(const void *a, const void *b)
 	return order ? order : by_number(a, b);
 }
 
-struct heap_map heap_map(struct moment *moment, const struct heap_facts *facts, size_t arenas, size_t cells)
+struct heap_map heap_map(struct moment *moment, const struct heap_facts *facts, size_t arenas,
+                         size_t cells)
 {
 	struct heap_map map = { SMALLEST_SCALE };
 	EACH (arena, facts->arenas)
@@ -65,14 +68,16 @@ struct heap_map heap_map(struct moment *moment, const struct heap_facts *facts, 
 	uint64_t bytes = 0;
 	EACH (arena, map.arenas) {
 		bytes += record_number(arena->arena, ARENA_SIZE);
-		*map_slot_number(moment->arena, &by_name, record_number(arena->arena, ARENA_NUMBER)) = arena;
+		*map_slot_number(moment->arena, &by_name,
+		                 record_number(arena->arena, ARENA_NUMBER)) = arena;
 	}
 	while (bytes / map.scale > cells)
 		map.scale *= 2;
 	EACH (extent, facts->extents)
 		map.scale = MAX(map.scale, record_number(*extent, EXTENT_CELL));
 	EACH (extent, facts->extents) {
-		struct arena_map *arena = map_get_number(&by_name, record_number(*extent, EXTENT_ARENA));
+		struct arena_map *arena =
+			map_get_number(&by_name, record_number(*extent, EXTENT_ARENA));
 		if (arena)
 			add_extent(moment, arena, *extent, map.scale);
 	}
@@ -84,7 +89,8 @@ sample_list spread_samples(struct moment *moment, const struct heap_facts *facts
 	sample_list spread = { 0 };
 	size_t count = facts->trend ? facts->trend->samples.count : 0, shown = MIN(count, most);
 	for (size_t i = 0; shown > 1 && i < shown; i++)
-		*PUSH(moment->arena, spread) = &facts->trend->samples.at[i * (count - 1) / (shown - 1)];
+		*PUSH(moment->arena, spread) =
+			&facts->trend->samples.at[i * (count - 1) / (shown - 1)];
 	return spread;
 }
 
@@ -92,7 +98,8 @@ uint64_t tallest_band(const struct heap_facts *facts)
 {
 	uint64_t tallest = 1;
 	EACH (band, facts->bands) {
-		uint64_t used = record_number(*band, BAND_USED), free = record_number(*band, BAND_FREE);
+		uint64_t used = record_number(*band, BAND_USED),
+			 free = record_number(*band, BAND_FREE);
 		tallest = MAX(tallest, used + MIN(free, UINT64_MAX - used));
 	}
 	return tallest;
@@ -100,6 +107,7 @@ uint64_t tallest_band(const struct heap_facts *facts)
 
 const char *band_words(struct moment *moment, const struct record *band)
 {
-	const char *words = bytes_words(moment, record_number(band, BAND_LIMIT)), *point = strstr(words, ".0 ");
+	const char *words = bytes_words(moment, record_number(band, BAND_LIMIT)),
+		   *point = strstr(words, ".0 ");
 	return point ? say(moment, "%.*s%s", (int)(point - words), words, point + 2) : words;
 }

@@ -1,5 +1,7 @@
 #include "series/heap.h"
 
+#include <inttypes.h>
+
 struct heap_history {
 	struct map trend_by_pid;
 };
@@ -26,14 +28,26 @@ static record_list *list_for(struct heap_facts *facts, enum record_type type)
 
 static int largest_first(const void *a, const void *b)
 {
-	const struct heap_facts *x = *(struct heap_facts *const *)a, *y = *(struct heap_facts *const *)b;
+	const struct heap_facts *x = *(struct heap_facts *const *)a,
+				*y = *(struct heap_facts *const *)b;
 	int order = ORDER(record_number(y->heap, HEAP_SIZE), record_number(x->heap, HEAP_SIZE));
 	return order ? order : strcmp(x->pid, y->pid);
 }
 
+static struct heap_facts *new_facts(struct moment *moment, const char *pid)
+{
+	static const char blank[] = "heap\t-\t-\t-\t-\t-";
+	struct why why;
+	const struct heap_history *history = moment->series ? moment->series->heap : NULL;
+	struct heap_facts *facts = NEW(moment->arena, struct heap_facts);
+	facts->pid = pid;
+	facts->heap = record_parse(moment->arena, blank, strlen(blank), &why);
+	facts->trend = history ? map_get_string(&history->trend_by_pid, pid) : NULL;
+	return facts;
+}
+
 heap_list heaps_of(struct moment *moment)
 {
-	const struct heap_history *history = moment->series ? moment->series->heap : NULL;
 	heap_list heaps = { 0 };
 	struct map by_pid = { 0 };
 	for (const struct record *record = moment->batch->first; record; record = record->next) {
@@ -42,10 +56,8 @@ heap_list heaps_of(struct moment *moment)
 		const char *pid = or_else(record->field[HEAP_PID], "-");
 		void **slot = map_slot_string(moment->arena, &by_pid, pid);
 		if (!*slot)
-			*slot = *PUSH(moment->arena, heaps) = NEW(moment->arena, struct heap_facts);
+			*slot = *PUSH(moment->arena, heaps) = new_facts(moment, pid);
 		struct heap_facts *facts = *slot;
-		facts->pid = pid;
-		facts->trend = history ? map_get_string(&history->trend_by_pid, pid) : NULL;
 		if (record->type == RECORD_HEAP) {
 			facts->heap = record;
 		} else {
@@ -64,7 +76,25 @@ bool heap_has_figures(const struct heap_facts *facts)
 
 bool heap_is_whole(const struct heap_facts *facts)
 {
-	return heap_has_figures(facts) && !heap_figure(facts, "unwalked");
+	return heap_has_figures(facts) &&
+	       heap_figure(facts, "unwalked") <= record_number(facts->heap, HEAP_SIZE) / 100;
+}
+
+bool heap_is_live(const struct heap_facts *facts)
+{
+	return facts->footprint.count && facts->footprint.at[0]->field[FOOTPRINT_RESIDENT];
+}
+
+uint64_t heap_outside(const struct heap_facts *facts)
+{
+	uint64_t bytes = 0;
+	EACH (record, facts->footprint) {
+		const char *kind = (*record)->field[FOOTPRINT_KIND];
+		if (same(kind, "anonymous") || (same(kind, "heap") && !heap_has_figures(facts)))
+			bytes += record_tag_number(*record, "dumped",
+			                           record_number(*record, FOOTPRINT_RESIDENT));
+	}
+	return bytes;
 }
 
 uint64_t heap_figure(const struct heap_facts *facts, const char *tag)
@@ -72,13 +102,14 @@ uint64_t heap_figure(const struct heap_facts *facts, const char *tag)
 	return record_tag_number(facts->heap, tag, 0);
 }
 
-// heap-size and heap-type have their columns in the same places.
+// heap-size, heap-band and heap-type have their columns in the same places.
 static void remember(struct arena *arena, struct first_census *first, const record_list *records)
 {
 	EACH (record, *records) {
 		uint64_t *used = NEW(arena, uint64_t);
 		*used = record_number(*record, TYPE_USED);
-		*map_slot_string(arena, &first->used, or_else((*record)->field[TYPE_NAME], "-")) = used;
+		*map_slot_string(arena, &first->used, or_else((*record)->field[TYPE_NAME], "-")) =
+			used;
 		if (record_flag(*record, "more"))
 			first->unlisted = *used;
 	}
@@ -91,9 +122,18 @@ static void note_sample(struct series *series, const struct heap_facts *facts)
 		series->heap = NEW(series->arena, struct heap_history);
 	void **slot = map_slot_string(series->arena, &series->heap->trend_by_pid, facts->pid);
 	struct heap_trend *trend = *slot = *slot ? *slot : NEW(series->arena, struct heap_trend);
-	if (!trend->samples.count) {
+	if (!trend->samples.count && !trend->outside.count)
 		trend->start = time;
+	if (heap_has_figures(facts) && !heap_is_whole(facts))
+		return;
+	if (heap_outside(facts))
+		*PUSH(series->arena, trend->outside) =
+			(struct heap_sample){ time - trend->start, .used = heap_outside(facts) };
+	if (!heap_has_figures(facts))
+		return;
+	if (!trend->samples.count) {
 		remember(series->arena, &trend->sizes, &facts->sizes);
+		remember(series->arena, &trend->bands, &facts->bands);
 		remember(series->arena, &trend->types, &facts->types);
 	}
 	*PUSH(series->arena, trend->samples) = (struct heap_sample){
@@ -108,22 +148,24 @@ void note_heap(struct series *series, struct moment *moment)
 {
 	heap_list heaps = heaps_of(moment);
 	EACH (facts, heaps)
-		if (heap_is_whole(*facts))
-			note_sample(series, *facts);
+		note_sample(series, *facts);
 }
 
 static int by_gain(const void *a, const void *b)
 {
 	const struct heap_gain *x = a, *y = b;
-	return x->bytes == y->bytes ? strcmp(x->record->line, y->record->line) : ORDER(y->bytes, x->bytes);
+	return x->bytes == y->bytes ? strcmp(x->record->line, y->record->line)
+	                            : ORDER(y->bytes, x->bytes);
 }
 
-gain_list heap_gains(struct moment *moment, const record_list *now, const struct first_census *first)
+gain_list heap_gains(struct moment *moment, const record_list *now,
+                     const struct first_census *first)
 {
 	gain_list gains = { 0 };
 	EACH (record, *now) {
 		const uint64_t *listed = map_get_string(&first->used, (*record)->field[TYPE_NAME]);
-		uint64_t before = listed ? *listed : first->unlisted, used = record_number(*record, TYPE_USED);
+		uint64_t before = listed ? *listed : first->unlisted,
+			 used = record_number(*record, TYPE_USED);
 		if (used > before)
 			*PUSH(moment->arena, gains) = (struct heap_gain){ *record, used - before };
 	}
@@ -138,9 +180,13 @@ const char *bytes_words(struct moment *moment, uint64_t bytes)
 
 const char *census_words(struct moment *moment, const struct record *record)
 {
-	return record->type == RECORD_HEAP_TYPE
-	               ? record->field[TYPE_NAME]
-	               : arena_format(moment->arena, "%s-byte chunks", or_else(record->field[CHUNKS_SIZE], "?"));
+	uint64_t size = record_number(record, CHUNKS_SIZE);
+	if (record->type == RECORD_HEAP_TYPE)
+		return or_else(record->field[TYPE_NAME], "?");
+	if (record->type == RECORD_HEAP_BAND)
+		return arena_format(moment->arena, "chunks of %" PRIu64 " to %" PRIu64 " bytes",
+		                    size / 2 + 1, size);
+	return arena_format(moment->arena, "%" PRIu64 "-byte chunks", size);
 }
 
 const char *seconds_words(struct moment *moment, double seconds)

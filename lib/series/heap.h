@@ -5,7 +5,7 @@
 
 struct heap_facts {
 	const char *pid;
-	const struct record *heap; // NULL if it was not among the lines that were picked out
+	const struct record *heap; // blank if it was not among the lines that were picked out
 	record_list footprint, arenas, extents, bands, sizes, types, damage;
 	const struct heap_trend *trend; // NULL outside a series
 };
@@ -14,34 +14,44 @@ typedef LIST(struct heap_facts *) heap_list;
 // The largest first.
 heap_list heaps_of(struct moment *moment);
 bool heap_has_figures(const struct heap_facts *facts);
-bool heap_is_whole(const struct heap_facts *facts); // and they cover all of it
+bool heap_is_whole(const struct heap_facts *facts);                    // and they cover 99% of it
 uint64_t heap_figure(const struct heap_facts *facts, const char *tag); // 0 if it has none
 
-// Only samples with whole figures are remembered.
+// Whether it was read from the process, which alone shows what is resident.
+bool heap_is_live(const struct heap_facts *facts);
+
+// The anonymous memory that the figures do not cover, such as another allocator's: what is
+// resident, or else what is in the core.
+uint64_t heap_outside(const struct heap_facts *facts);
+
 struct heap_sample {
 	double seconds; // since the first
 	uint64_t size, used, fragmentation;
 };
 
+typedef LIST(struct heap_sample) heap_course;
+
 struct heap_trend {
-	LIST(struct heap_sample) samples;
+	heap_course samples; // only those with whole figures
+	heap_course outside; // their use is that of heap_outside
 	double start;
 	struct first_census {
-		struct map used;   // by size or by type
+		struct map used;   // by size, band or type
 		uint64_t unlisted; // the most that any other can have had
-	} sizes, types;
+	} sizes, bands, types;
 };
 
 struct heap_gain {
-	const struct record *record; // a heap-size or a heap-type
+	const struct record *record; // a heap-size, heap-band or heap-type
 	uint64_t bytes;              // at least
 };
 typedef LIST(struct heap_gain) gain_list;
 
-// The sizes and the types that have grown since the first sample, by how much.
-gain_list heap_gains(struct moment *moment, const record_list *now, const struct first_census *first);
+// The sizes, bands or types that have grown since the first sample, by how much.
+gain_list heap_gains(struct moment *moment, const record_list *now,
+                     const struct first_census *first);
 
-// "1.5 MiB"; "48-byte chunks" or a type's name; "3.0 s" or "2.5 h".
+// "1.5 MiB"; "48-byte chunks", "chunks of 33 to 64 bytes" or a type's name; "3.0 s" or "2.5 h".
 const char *bytes_words(struct moment *moment, uint64_t bytes);
 const char *census_words(struct moment *moment, const struct record *record);
 const char *seconds_words(struct moment *moment, double seconds);

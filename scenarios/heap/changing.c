@@ -6,7 +6,8 @@
 
 enum { BLOCKS = 20000, WORKERS = 3, BURST = 200 };
 
-// A wait in epoll is one that a capture does not stop, so that thread runs while its heap is copied.
+// A wait in epoll is one that a capture does not stop, so that thread runs while its heap is
+// copied.
 static void *churn(void *uses_epoll)
 {
 	unsigned **blocks = calloc(BLOCKS, sizeof *blocks), seed = (unsigned)announced;

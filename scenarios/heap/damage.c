@@ -3,6 +3,7 @@
 #include "../scenario.h"
 
 #include <malloc.h>
+#include <signal.h>
 
 // Hides a pointer's history from the compiler.
 static char *launder(void *volatile block)
@@ -72,14 +73,24 @@ static void free_twice(size_t size)
 	free(block);
 }
 
-static void *work(void *damages)
+// An arena's heaps are aligned to 64 MiB, and each begins with the arena's address.
+static void *work(void *damage)
 {
-	CHECK(launder(malloc(100)));
-	if (damages)
+	char *block = launder(malloc(100));
+	if (damage && strcmp(damage, "thread") == 0)
 		overflow(0);
+	else if (damage)
+		memset((char *)victim(block - (unsigned long)block % (64 << 20) + 16) - 16, 'C', 8);
 	announce("worker");
 	sleep(LIFETIME);
 	return NULL;
+}
+
+// To all appearances, the C library might have been about to mend the heap.
+static void rest_in_handler(int number)
+{
+	(void)number;
+	ready_and_rest();
 }
 
 int main(int argc, char **argv)
@@ -102,9 +113,14 @@ int main(int argc, char **argv)
 		free_twice(VARIANT("twice-small") ? 40 : 5000);
 	if (VARIANT("invalid"))
 		free(launder(calloc(1, 100)) + 32);
-	if (VARIANT("thread")) {
-		start(work, "damages");
+	if (VARIANT("thread") || VARIANT("header")) {
+		start(work, argv[1]);
 		start(work, NULL);
+	}
+	if (VARIANT("interrupted")) {
+		overflow(0);
+		signal(SIGUSR1, rest_in_handler);
+		raise(SIGUSR1);
 	}
 	return ready_and_rest();
 }

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-namespace shop {
+namespace shop
+{
 struct Entity {
 	virtual ~Entity() = default;
 };
