@@ -13,7 +13,7 @@ setup_file() {
 }
 
 caught() {
-	timeout -s KILL 60 ap-run --debug-dir "$no_debug" "$@"
+	timeout -s KILL 60 "${wrapper[@]}" ap-run --debug-dir "$no_debug" "$@"
 }
 
 # line FILE MARK: the place of a marked line, as a report gives it.
@@ -368,6 +368,13 @@ hang() {
 	has_ended "$(awk '/^ready/ { print $2 }' <<<"$output")"
 	contains "$output" 'sleep 300'
 	hang ready "$habits" wait_without_main
+}
+
+@test "--timeout works on a kernel that has no pidfd_send_signal" {
+	wrapper=("$habits" without_pidfd)
+	hang ready --slim sh -c 'sleep 300 & echo "ready $!"; wait'
+	has_ended "$(awk '/^ready/ { print $2 }' <<<"$output")"
+	lacks "$output" 'could not be ended'
 }
 
 @test "bad usage is refused before the command runs" {

@@ -14,13 +14,15 @@
 const char *our_container(void)
 {
 	static const char *const marks[] = { "/.dockerenv", "/run/.containerenv",
-		                             "/run/systemd/container", "/run/secrets/kubernetes.io" };
+		                             "/run/systemd/container",
+		                             "/run/secrets/kubernetes.io" };
 	static const char first_namespace[] = "pid:[4026531836]"; // PROC_PID_INIT_INO
 	for (size_t i = 0; i < COUNT(marks); i++)
 		if (access(marks[i], F_OK) == 0)
 			return marks[i];
 	char name[64] = "";
-	return readlink("/proc/self/ns/pid", name, sizeof name - 1) > 0 && !same(name, first_namespace)
+	return readlink("/proc/self/ns/pid", name, sizeof name - 1) > 0 &&
+	                       !same(name, first_namespace)
 	               ? "a PID namespace"
 	               : NULL;
 }
@@ -36,10 +38,12 @@ void check_container(const struct patient *patient)
 	if (!sign)
 		return;
 	result(patient->doctor, INFO, "container",
-	       "%s in a container (%s). Kernel settings are the host's, and can be changed only there.",
+	       "%s in a container (%s). Kernel settings are the host's, and can be changed only "
+	       "there.",
 	       patient->is_self ? "We are" : "It is", sign);
 	if (!patient->is_self && has_own_namespace(patient, "mnt"))
-		remedy("%sautopsy --sysroot /proc/%d/root CORE  # for a core from the kernel", sudo(), patient->pid);
+		remedy("%sautopsy --sysroot /proc/%d/root CORE  # for a core from the kernel",
+		       sudo(), patient->pid);
 }
 
 // No process has the id 0, so only a filter has anything else to say. It may say it by killing.
@@ -69,33 +73,42 @@ static void check_own_rights(const struct patient *patient)
 	bool is_capable = proc_mask(patient->status, "CapEff:") & BIT(CAP_SYS_PTRACE);
 	if (scope >= 3) {
 		result(doctor, CRITICAL, "ptrace",
-		       "kernel.yama.ptrace_scope is 3: until a reboot, nobody can capture a process or use ap-run.");
-		remedy("grep -r ptrace_scope /etc/sysctl.conf /etc/sysctl.d /usr/lib/sysctl.d  # lower it there");
+		       "kernel.yama.ptrace_scope is 3: until a reboot, nobody can capture a "
+		       "process or use ap-run.");
+		remedy("grep -r ptrace_scope /etc/sysctl.conf /etc/sysctl.d /usr/lib/sysctl.d  # "
+		       "lower it there");
 	} else if (is_capable) {
-		result(doctor, FINE, "ptrace", "We have CAP_SYS_PTRACE, and can capture any process that we see.");
+		result(doctor, FINE, "ptrace",
+		       "We have CAP_SYS_PTRACE, and can capture any process that we see.");
 	} else {
 		result(doctor, scope ? WARNING : INFO, "ptrace", "Without CAP_SYS_PTRACE %s.",
-		       !scope       ? "we can capture only our own user's processes"
-		       : scope == 1 ? "ap-run works, but no running process can be captured: "
-		                      "kernel.yama.ptrace_scope is 1"
-		                    : "neither captures nor ap-run work: kernel.yama.ptrace_scope is 2");
+		       !scope ? "we can capture only our own user's processes"
+		       : scope == 1
+		               ? "ap-run works, but no running process can be captured: "
+		                 "kernel.yama.ptrace_scope is 1"
+		               : "neither captures nor ap-run work: kernel.yama.ptrace_scope is 2");
 		suggest_capability("autopsy -p PID");
 		if (scope)
-			remedy("%ssysctl -w kernel.yama.ptrace_scope=0  # or let every user trace their own", sudo());
+			remedy("%ssysctl -w kernel.yama.ptrace_scope=0  # or let every user trace "
+			       "their own",
+			       sudo());
 	}
 }
 
 // Opening a process's memory takes the same permission as attaching to it.
-static void check_target(const struct patient *patient, const struct target *target, const char *refusal)
+static void check_target(const struct patient *patient, const struct target *target,
+                         const char *refusal)
 {
 	struct doctor *doctor = patient->doctor;
 	if (!target->is_open) {
 		result(doctor, CRITICAL, "ptrace", "It cannot be captured: %s.", refusal);
 		if (target->memory < 0)
-			suggest_capability(arena_format(patient->arena, "ap-doctor %d", patient->pid));
+			suggest_capability(
+				arena_format(patient->arena, "ap-doctor %d", patient->pid));
 	} else if (target->tracer) {
 		result(doctor, WARNING, "ptrace",
-		       "Process %d already traces it, so a capture gets no stack of a running thread.",
+		       "Process %d already traces it, so a capture gets no stack of a running "
+		       "thread.",
 		       target->tracer);
 		remedy("ps -fp %d  # end that tracer first, if you can", target->tracer);
 	} else {
@@ -112,6 +125,7 @@ void check_ptrace(const struct patient *patient, const struct target *target, co
 	if (!is_ptrace_filtered())
 		return;
 	result(patient->doctor, WARNING, "ptrace",
-	       "A seccomp filter denies us ptrace, so ap-run catches nothing and running threads get no stack.");
+	       "A seccomp filter denies us ptrace, so ap-run catches nothing and running threads "
+	       "get no stack.");
 	remedy("# run from the host, or start the container with --cap-add SYS_PTRACE");
 }

@@ -10,10 +10,10 @@ struct patient {
 	struct arena *arena;
 	int pid;
 	bool is_self;
-	const char *proc;           // its directory there
+	const char *proc;            // its directory there
 	const char *status, *limits; // those files
-	const char *pattern;        // kernel.core_pattern; NULL if the kernel has none
-	uint64_t core_size;         // an estimate; 0 for this very process
+	const char *pattern;         // kernel.core_pattern; NULL if the kernel has none
+	uint64_t core_size;          // an estimate; 0 for this very process
 };
 
 // print.c
@@ -26,7 +26,7 @@ const char *sudo(void); // "sudo ", unless we are root
 
 // process.c
 const char *host_path(struct doctor *doctor, const char *path);
-const char *host_setting(struct doctor *doctor, const char *name); // under /proc/sys; or NULL
+const char *host_setting(struct doctor *doctor, const char *name);  // under /proc/sys; or NULL
 unsigned status_id(const char *status, const char *key, int which); // real, effective, saved, file
 bool has_own_namespace(const struct patient *patient, const char *kind);
 

@@ -40,11 +40,13 @@ static void suggest_limit(const struct patient *patient)
 	else
 		remedy("ulimit -c unlimited");
 	if (service)
-		remedy("printf '[Service]\\nLimitCORE=infinity\\n' | %sinstall -D -m 644 /dev/stdin %s "
+		remedy("printf '[Service]\\nLimitCORE=infinity\\n' | %sinstall -D -m 644 "
+		       "/dev/stdin %s "
 		       "&& %ssystemctl daemon-reload  # from its next start",
 		       sudo(),
 		       quoted(patient->arena,
-		              arena_format(patient->arena, "/etc/systemd/system/%s.d/core.conf", service)),
+		              arena_format(patient->arena, "/etc/systemd/system/%s.d/core.conf",
+		                           service)),
 		       sudo());
 	if (is_capped && container_of(patient))
 		remedy("# or start the container with --ulimit core=-1");
@@ -65,14 +67,19 @@ static void check_core_limit(const struct patient *patient)
 	}
 	if (limit < PAGE)
 		result(doctor, CRITICAL, "core-limit",
-		       "The core size limit (ulimit -c) is %" PRIu64 ", so a crash leaves no core.", limit);
+		       "The core size limit (ulimit -c) is %" PRIu64 ", so a crash leaves no core.",
+		       limit);
 	else if (patient->is_self)
 		result(doctor, WARNING, "core-limit",
 		       "The core size limit (ulimit -c) is %s; a larger core is truncated.", size);
 	else
-		result(doctor, has_room ? INFO : limit < patient->core_size ? CRITICAL : WARNING,
+		result(doctor,
+		       has_room                     ? INFO
+		       : limit < patient->core_size ? CRITICAL
+		                                    : WARNING,
 		       "core-limit",
-		       "The core size limit (ulimit -c) is %s, beyond which a core is truncated; this "
+		       "The core size limit (ulimit -c) is %s, beyond which a core is truncated; "
+		       "this "
 		       "one would now take at least %s.",
 		       size, size_words(patient->arena, patient->core_size));
 	suggest_limit(patient);
@@ -82,10 +89,11 @@ void check_limits(const struct patient *patient)
 {
 	check_core_limit(patient);
 	uint64_t limit = limit_of(patient, "Max file size", false);
-	if (limit == UINT64_MAX || starts_with(patient->pattern, "|") || starts_with(patient->pattern, "@"))
+	if (limit == UINT64_MAX || starts_with(patient->pattern, "|") ||
+	    starts_with(patient->pattern, "@"))
 		return;
-	result(patient->doctor, limit < MAX(patient->core_size, PAGE) ? CRITICAL : WARNING, "core-limit",
-	       "The file size limit (ulimit -f) of %s truncates cores too.",
+	result(patient->doctor, limit < MAX(patient->core_size, PAGE) ? CRITICAL : WARNING,
+	       "core-limit", "The file size limit (ulimit -f) of %s truncates cores too.",
 	       size_words(patient->arena, limit));
 	remedy("%sprlimit --pid %s --fsize=unlimited", sudo(),
 	       patient->is_self ? "$$" : arena_format(patient->arena, "%d", patient->pid));
@@ -98,22 +106,28 @@ void check_dumpable(const struct patient *patient)
 	struct stat file;
 	unsigned user = status_id(patient->status, "Uid:", 1);
 	const char *mode = or_else(host_setting(doctor, "fs/suid_dumpable"), "0");
-	bool is_marked = stat(arena_format(patient->arena, "%s/status", patient->proc), &file) == 0 &&
-	                 file.st_uid != user;
+	bool is_marked =
+		stat(arena_format(patient->arena, "%s/status", patient->proc), &file) == 0 &&
+		file.st_uid != user;
 	bool is_safe_place = strspn(or_else(patient->pattern, ""), "/|@");
 	if (is_marked && (!same(mode, "2") || !is_safe_place)) {
 		result(doctor, CRITICAL, "dumpable",
 		       "It leaves no core: it has changed its user, is set-user-ID or has called "
 		       "prctl(PR_SET_DUMPABLE, 0), and fs.suid_dumpable is %s%s.",
-		       mode, same(mode, "2") ? ", which needs an absolute core_pattern or a pipe" : "");
+		       mode,
+		       same(mode, "2") ? ", which needs an absolute core_pattern or a pipe" : "");
 		if (!is_safe_place)
 			suggest_pattern(patient);
 		if (!same(mode, "2"))
-			remedy("%ssysctl -w fs.suid_dumpable=2  # then restart it; no help against prctl", sudo());
+			remedy("%ssysctl -w fs.suid_dumpable=2  # then restart it; no help against "
+			       "prctl",
+			       sudo());
 	} else if (is_marked) {
 		result(doctor, INFO, "dumpable",
-		       "It is marked as privileged. With fs.suid_dumpable at 2 its core goes to root, "
-		       "unless it started before that was set or has called prctl(PR_SET_DUMPABLE, 0).");
+		       "It is marked as privileged. With fs.suid_dumpable at 2 its core goes to "
+		       "root, "
+		       "unless it started before that was set or has called prctl(PR_SET_DUMPABLE, "
+		       "0).");
 	} else if (patient->is_self) {
 		result(doctor, same(mode, "0") ? INFO : FINE, "dumpable",
 		       "fs.suid_dumpable is %s: a server that changes its user %s.", mode,
@@ -153,7 +167,8 @@ void check_filter(const struct patient *patient)
 	}
 	if (!lacking)
 		result(patient->doctor, FINE, "core-filter",
-		       "coredump_filter is 0x%x, which keeps stacks, the heap and build ids.", filter);
+		       "coredump_filter is 0x%x, which keeps stacks, the heap and build ids.",
+		       filter);
 	else if (patient->is_self)
 		remedy("echo 0x%x >/proc/$$/coredump_filter", filter | USUAL_FILTER);
 	else

@@ -43,11 +43,14 @@ static void suggest_rescue(const struct inventory *inventory, const struct modul
 {
 	const struct snapshot *snapshot = inventory->space->snapshot;
 	const struct mapping *mapping = snapshot_mapping(snapshot, module->start);
-	const char *copy = quoted(inventory->arena, arena_format(inventory->arena, "./%s.%d", module->name, snapshot->pid));
+	const char *copy = quoted(inventory->arena, arena_format(inventory->arena, "./%s.%d",
+	                                                         module->name, snapshot->pid));
 	if (module == inventory->space->executable)
-		remedy("%scp /proc/%d/exe %s  # keep it while it runs", sudo(), snapshot->pid, copy);
+		remedy("%scp /proc/%d/exe %s  # keep it while it runs", sudo(), snapshot->pid,
+		       copy);
 	else if (mapping)
-		remedy("%scp /proc/%d/map_files/%" PRIx64 "-%" PRIx64 " %s  # keep it while it runs",
+		remedy("%scp /proc/%d/map_files/%" PRIx64 "-%" PRIx64
+		       " %s  # keep it while it runs",
 		       sudo(), snapshot->pid, mapping->start, mapping->end, copy);
 }
 
@@ -56,18 +59,22 @@ static void report_lost(const struct inventory *inventory, const struct module *
 	bool is_program = module == inventory->space->executable;
 	enum grade grade = is_program && !is_live(inventory) ? CRITICAL : WARNING;
 	const char *id = or_else(module->build_id, "unknown");
-	const char *effect = is_live(inventory) ? " A capture keeps a copy, but a core from the kernel will not." : "";
+	const char *effect =
+		is_live(inventory) ? " A capture keeps a copy, but a core from the kernel will not."
+				   : "";
 	if (module->wrong_file)
 		result(inventory->doctor, grade, "build-id",
-		       "Mismatch: %s has the build id %s, but what ran has %s.%s", module->wrong_file,
-		       or_else(module->wrong_id, "none"), id, effect);
+		       "Mismatch: %s has the build id %s, but what ran has %s.%s",
+		       module->wrong_file, or_else(module->wrong_id, "none"), id, effect);
 	else
-		result(inventory->doctor, grade, "build-id", "%s (build id %s) is missing, or cannot be read.%s",
-		       module->path, id, effect);
+		result(inventory->doctor, grade, "build-id",
+		       "%s (build id %s) is missing, or cannot be read.%s", module->path, id,
+		       effect);
 	if (is_live(inventory))
 		suggest_rescue(inventory, module);
 	else if (is_program)
-		remedy("autopsy -e PROGRAM %s  # the build for which readelf -n shows that id", inventory->operand);
+		remedy("autopsy -e PROGRAM %s  # the build for which readelf -n shows that id",
+		       inventory->operand);
 }
 
 static void check_builds(const struct inventory *inventory)
@@ -85,17 +92,20 @@ static void check_builds(const struct inventory *inventory)
 		report_lost(inventory, module);
 	}
 	if (lost_libraries && !is_live(inventory)) {
-		remedy("autopsy --sysroot DIR %s  # a copy of that machine's or container's files", inventory->operand);
+		remedy("autopsy --sysroot DIR %s  # a copy of that machine's or container's files",
+		       inventory->operand);
 		suggest_debuginfod(inventory);
 	}
 	if (unproven) {
 		result(inventory->doctor, INFO, "build-id",
-		       "%zu of %zu files %s no build id, so another build could pass for the one that ran.",
+		       "%zu of %zu files %s no build id, so another build could pass for the one "
+		       "that ran.",
 		       unproven, files, plural(unproven, "has", "have"));
 		remedy("# link with -Wl,--build-id");
 	} else if (!lost && files && !inventory->doctor->lacks_ids) {
 		result(inventory->doctor, FINE, "build-id", "%s of the build that ran.",
-		       files == 1 ? "The program is" : arena_format(inventory->arena, "All %zu files are", files));
+		       files == 1 ? "The program is"
+		                  : arena_format(inventory->arena, "All %zu files are", files));
 	}
 }
 
@@ -103,14 +113,18 @@ static void suggest_symbols(const struct inventory *inventory, const struct modu
 {
 	const char *path = quoted(inventory->arena, module->path), *id = module->build_id;
 	if (is_packaged(module) && access("/usr/bin/apt-get", F_OK) == 0)
-		remedy("%sapt-get install \"$(dpkg -S %s | sed 's/:.*//; q')-dbgsym\"  # from the debug archive",
-		       sudo(), quoted(inventory->arena, arena_format(inventory->arena, "*bin/%s", module->name)));
+		remedy("%sapt-get install \"$(dpkg -S %s | sed 's/:.*//; q')-dbgsym\"  # from the "
+		       "debug archive",
+		       sudo(),
+		       quoted(inventory->arena,
+		              arena_format(inventory->arena, "*bin/%s", module->name)));
 	else if (is_packaged(module) && access("/usr/bin/dnf", F_OK) == 0)
 		remedy("%sdnf debuginfo-install \"$(rpm -qf %s)\"", sudo(), path);
 	if (is_packaged(module))
 		suggest_debuginfod(inventory);
 	else if (id && strlen(id) > 2)
-		remedy("%sinstall -D -m 644 UNSTRIPPED /usr/lib/debug/.build-id/%.2s/%s.debug  # or build with -g",
+		remedy("%sinstall -D -m 644 UNSTRIPPED /usr/lib/debug/.build-id/%.2s/%s.debug  # "
+		       "or build with -g",
 		       sudo(), id, id + 2);
 	else
 		remedy("# build with -g, and do not strip");
@@ -118,21 +132,25 @@ static void suggest_symbols(const struct inventory *inventory, const struct modu
 
 static bool has_lines(const struct module *module)
 {
-	return same(binary_symbols(module->binary), "dwarf") || go_table_section(module->binary->image);
+	return same(binary_symbols(module->binary), "dwarf") ||
+	       go_table_section(module->binary->image);
 }
 
 static void check_program(const struct inventory *inventory, const struct module *program)
 {
 	if (has_lines(program)) {
-		result(inventory->doctor, FINE, "symbols", "%s has function names and source lines.", program->path);
+		result(inventory->doctor, FINE, "symbols",
+		       "%s has function names and source lines.", program->path);
 		return;
 	}
 	const char *symbols = binary_symbols(program->binary);
 	bool has_names = same(symbols, "symtab");
 	result(inventory->doctor, has_names ? INFO : WARNING, "symbols", "%s %s.", program->path,
-	       has_names ? "has function names, but no debug information, so frames lack source lines"
-	                 : "is stripped, and its debug symbols are missing: waits and locks are still "
-	                   "diagnosed, but most frames lack names");
+	       has_names
+	               ? "has function names, but no debug information, so frames lack source lines"
+	               : "is stripped, and its debug symbols are missing: waits and locks are "
+	                 "still "
+	                 "diagnosed, but most frames lack names");
 	suggest_symbols(inventory, program);
 }
 
@@ -149,8 +167,10 @@ static void check_libraries(const struct inventory *inventory)
 			text_format(&names, "%s%s", names.length ? ", " : "", module->name);
 	}
 	if (bare) {
-		result(inventory->doctor, INFO, "symbols", "%zu of %zu libraries %s no source lines: %s%s.", bare,
-		       count, plural(bare, "has", "have"), names.bytes, bare > MOST_NAMED ? " and more" : "");
+		result(inventory->doctor, INFO, "symbols",
+		       "%zu of %zu libraries %s no source lines: %s%s.", bare, count,
+		       plural(bare, "has", "have"), names.bytes,
+		       bare > MOST_NAMED ? " and more" : "");
 		suggest_debuginfod(inventory);
 	}
 }
@@ -162,8 +182,9 @@ static void check_shared_files(const struct inventory *inventory, const struct m
 		binary_site(module->binary, module->entry_point);
 	if (!module->binary || !module->binary->missing)
 		return;
-	result(inventory->doctor, WARNING, "symbols", "The debug information of %s needs %s, which is missing.",
-	       module->path, module->binary->missing);
+	result(inventory->doctor, WARNING, "symbols",
+	       "The debug information of %s needs %s, which is missing.", module->path,
+	       module->binary->missing);
 	remedy("# put it back, or beside the file that needs it");
 }
 

@@ -30,7 +30,8 @@ unsigned status_id(const char *status, const char *key, int which)
 bool has_own_namespace(const struct patient *patient, const char *kind)
 {
 	const char *theirs = proc_link(patient->arena, AT_FDCWD, "%s/ns/%s", patient->proc, kind);
-	return theirs && !same(theirs, proc_link(patient->arena, AT_FDCWD, "/proc/self/ns/%s", kind));
+	return theirs &&
+	       !same(theirs, proc_link(patient->arena, AT_FDCWD, "/proc/self/ns/%s", kind));
 }
 
 // If the first thread has exited, only another's directory has the process's memory.
@@ -98,7 +99,8 @@ static bool examine_other(struct doctor *doctor, const char *word, struct why *w
 bool examine_process(struct doctor *doctor, const char *pid, struct why *why)
 {
 	if (doctor->host_root && access(host_path(doctor, "/proc/sys"), X_OK) < 0)
-		return fail(why, "--host-root: %s: %s", host_path(doctor, "/proc/sys"), strerror(errno));
+		return fail(why, "--host-root: %s: %s", host_path(doctor, "/proc/sys"),
+		            strerror(errno));
 	if (pid)
 		return examine_other(doctor, pid, why);
 	struct patient patient = admit(doctor, getpid(), getpid());

@@ -11,7 +11,8 @@ static const char check[] = "core-pattern";
 static const char *const places[] = { "/etc", "/run", "/usr/local/lib", "/usr/lib" };
 
 enum key { STORAGE, PROCESS_SIZE, EXTERNAL_SIZE, JOURNAL_SIZE, KEYS };
-static const char *const key_names[KEYS] = { "Storage", "ProcessSizeMax", "ExternalSizeMax", "JournalSizeMax" };
+static const char *const key_names[KEYS] = { "Storage", "ProcessSizeMax", "ExternalSizeMax",
+	                                     "JournalSizeMax" };
 
 struct setting {
 	const char *value, *file; // NULL for the default
@@ -35,7 +36,9 @@ static void read_file(struct arena *arena, const char *path, struct setting *set
 		value += 1 + strspn(value + 1, " \t");
 		for (size_t key = 0; key < KEYS; key++)
 			if (same(line, key_names[key]))
-				settings[key] = (struct setting){ *value ? arena_string(arena, value) : NULL, path };
+				settings[key] = (struct setting){
+					*value ? arena_string(arena, value) : NULL, path
+				};
 	}
 }
 
@@ -52,7 +55,8 @@ static void read_settings(struct doctor *doctor, struct setting *settings)
 	struct map names = { 0 };
 	bool has_main = false;
 	for (size_t i = 0; i < COUNT(places); i++) {
-		const char *path = arena_format(arena, "%s/systemd/coredump.conf", host_path(doctor, places[i]));
+		const char *path = arena_format(arena, "%s/systemd/coredump.conf",
+		                                host_path(doctor, places[i]));
 		if (!has_main)
 			read_file(arena, path, settings);
 		has_main |= access(path, F_OK) == 0;
@@ -82,7 +86,8 @@ static double bytes_in(const char *size)
 
 static void suggest_settings(void)
 {
-	remedy("printf '[Coredump]\\nStorage=external\\nProcessSizeMax=1T\\nExternalSizeMax=1T\\n' | "
+	remedy("printf '[Coredump]\\nStorage=external\\nProcessSizeMax=1T\\nExternalSizeMax=1T\\n' "
+	       "| "
 	       "%sinstall -D -m 644 /dev/stdin /etc/systemd/coredump.conf.d/zz-keep-cores.conf",
 	       sudo());
 }
@@ -90,17 +95,22 @@ static void suggest_settings(void)
 // A pipe has no holes, so the limits count all that the process has mapped, touched or not.
 static void check_size(const struct patient *patient, enum key key, struct setting setting)
 {
-	uint64_t mapped = patient->is_self ? 0 : (proc_number(patient->status, "VmData:") + proc_number(patient->status, "VmStk:")) << 10;
+	uint64_t mapped = patient->is_self ? 0
+	                                   : (proc_number(patient->status, "VmData:") +
+	                                      proc_number(patient->status, "VmStk:"))
+	                                             << 10;
 	const char *value = or_else(setting.value, key == JOURNAL_SIZE ? "767M" : "2G");
 	if (bytes_in(value) >= (double)MAX(mapped, PAGE))
 		return;
 	if (setting.value)
-		result(patient->doctor, CRITICAL, check, "%s is %s in %s, which is too little for a core%s%s.",
-		       key_names[key], value, setting.file, mapped ? " of " : "",
+		result(patient->doctor, CRITICAL, check,
+		       "%s is %s in %s, which is too little for a core%s%s.", key_names[key], value,
+		       setting.file, mapped ? " of " : "",
 		       mapped ? size_words(patient->arena, mapped) : "");
 	else
 		result(patient->doctor, WARNING, check,
-		       "%s is not set, and its default, which may be as low as %s, may be too little for a core of %s.",
+		       "%s is not set, and its default, which may be as low as %s, may be too "
+		       "little for a core of %s.",
 		       key_names[key], value, size_words(patient->arena, mapped));
 	suggest_settings();
 }
@@ -114,24 +124,28 @@ void check_systemd(const struct patient *patient)
 		read_settings(doctor, settings);
 	if (same(settings[STORAGE].value, "none")) {
 		result(doctor, CRITICAL, check,
-		       "core_pattern pipes cores to systemd-coredump, which discards them: Storage is none in %s.",
+		       "core_pattern pipes cores to systemd-coredump, which discards them: Storage "
+		       "is none in %s.",
 		       settings[STORAGE].file);
 		suggest_settings();
 		return;
 	}
 	bool uses_journal = same(settings[STORAGE].value, "journal");
-	result(doctor, sees_host ? FINE : INFO, check, "core_pattern pipes cores to systemd-coredump, %s.",
+	result(doctor, sees_host ? FINE : INFO, check,
+	       "core_pattern pipes cores to systemd-coredump, %s.",
 	       !sees_host     ? "on the host; its settings and its disk cannot be seen from here"
 	       : uses_journal ? "which keeps them in the journal"
 	                      : "which keeps them in /var/lib/systemd/coredump");
 	remedy("%scoredumpctl dump -o core%s  # fetches the last, after a crash", sudo(),
-	       patient->is_self || !sees_host ? "" : arena_format(patient->arena, " %d", patient->pid));
+	       patient->is_self || !sees_host ? ""
+	                                      : arena_format(patient->arena, " %d", patient->pid));
 	if (!sees_host)
 		return;
 	enum key stored = uses_journal ? JOURNAL_SIZE : EXTERNAL_SIZE;
 	check_size(patient, stored, settings[stored]);
 	if (settings[PROCESS_SIZE].value && bytes_in(settings[PROCESS_SIZE].value) < PAGE)
-		result(doctor, INFO, check, "ProcessSizeMax is %s in %s, so the journal gets no backtrace.",
+		result(doctor, INFO, check,
+		       "ProcessSizeMax is %s in %s, so the journal gets no backtrace.",
 		       settings[PROCESS_SIZE].value, settings[PROCESS_SIZE].file);
 	const char *store = uses_journal ? "/var/log" : "/var/lib/systemd";
 	check_space(patient, host_path(doctor, store), store);

@@ -11,7 +11,8 @@
 bool get_registers(int tid, uint64_t *slots)
 {
 	const struct arch *arch = arch_native();
-	return arch && transfer_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, slots, arch->slots * 8);
+	return arch &&
+	       transfer_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, slots, arch->slots * 8);
 }
 
 bool set_registers(int tid, uint64_t *slots)
@@ -48,8 +49,9 @@ static uint64_t find_call_instruction(int tid)
 	uint8_t code[2 * PAGE] = { 0 };
 	if (!vdso || !read_tracee(tid, vdso, code, sizeof code))
 		return 0;
-	const uint8_t *found = memmem(code, sizeof code,
-	                              arch->signal.trampoline + arch->signal.trampoline_size - size, size);
+	const uint8_t *found =
+		memmem(code, sizeof code,
+	               arch->signal.trampoline + arch->signal.trampoline_size - size, size);
 	return found ? vdso + (uint64_t)(found - code) : 0;
 }
 
@@ -64,7 +66,8 @@ bool inject_call(int tid, const struct system_call *call)
 	for (size_t i = 0; i < COUNT(call->argument); i++)
 		*register_in(slots, arch->argument[i]) = call->argument[i];
 	if (arch->syscall_slot >= 0) {
-		slots[arch->syscall_slot] = UINT64_MAX; // or the kernel would restart an earlier call
+		slots[arch->syscall_slot] =
+			UINT64_MAX; // or the kernel would restart an earlier call
 		*register_in(slots, arch->result) = (uint64_t)call->number;
 	} else {
 		slots[arch->number_slot] = (uint64_t)call->number;

@@ -15,9 +15,12 @@ static const struct timed_call {
 	bool is_in_ms;     // or else a timespec's address
 	int64_t on_expiry; // the result
 } timed_calls[] = {
-	{ "epoll_wait", 3, true, 0 },          { "epoll_pwait", 3, true, 0 },
-	{ "epoll_pwait2", 3, false, 0 },       { "io_getevents", 4, false, 0 },
-	{ "rt_sigtimedwait", 2, false, -EAGAIN }, { "semtimedop", 3, false, -EAGAIN },
+	{ "epoll_wait", 3, true, 0 },
+	{ "epoll_pwait", 3, true, 0 },
+	{ "epoll_pwait2", 3, false, 0 },
+	{ "io_getevents", 4, false, 0 },
+	{ "rt_sigtimedwait", 2, false, -EAGAIN },
+	{ "semtimedop", 3, false, -EAGAIN },
 };
 
 static const struct timed_call *timed_call(const char *name)

@@ -105,8 +105,8 @@ enum effect effect_of(int signal, int tid)
 	// The first process of a PID namespace dies only of its own faults.
 	siginfo_t info;
 	if (proc_inner_id(status, "NStgid:") == 1 && signal != SIGSTOP &&
-	    (!may_dump(signal) || ptrace(PTRACE_GETSIGINFO, tid, 0, &info) < 0 || info.si_code <= 0 ||
-	     signal == SIGQUIT))
+	    (!may_dump(signal) || ptrace(PTRACE_GETSIGINFO, tid, 0, &info) < 0 ||
+	     info.si_code <= 0 || signal == SIGQUIT))
 		return IS_IGNORED;
 	return default_effect(signal);
 }

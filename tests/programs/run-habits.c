@@ -1,4 +1,5 @@
 // usage: run-habits HABIT
+//        run-habits without_pidfd COMMAND...
 // Does one thing that a tracer could disturb, and prints what it saw.
 #include "../../scenarios/scenario.h"
 
@@ -9,8 +10,10 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static int *volatile null;
@@ -236,11 +239,28 @@ static void signal_storm(void)
 	puts("the first thread got its turns");
 }
 
+static void filter_calls(struct sock_filter *steps, unsigned short count)
+{
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ count, steps }) ==
+	      0);
+}
+
 static void forbidden_call(void)
 {
-	struct sock_filter refuse = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
-	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 1, &refuse }) == 0);
+	filter_calls(&(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS), 1);
+}
+
+static void run_without_pidfd(char **command)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pidfd_send_signal, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	filter_calls(steps, sizeof steps / sizeof *steps);
+	execvp(*command, command);
 }
 
 static void identity(void)
@@ -264,6 +284,8 @@ int main(int argc, char **argv)
 		HABIT(faults_at_once), HABIT(signal_storm),    HABIT(fault_without_main),
 		HABIT(forbidden_call), HABIT(identity),        HABIT(wait_without_main),
 	};
+	if (VARIANT("without_pidfd"))
+		run_without_pidfd(argv + 2);
 	for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
 		if (VARIANT(habits[i].name)) {
 			habits[i].run();
