@@ -33,9 +33,9 @@ class Deadlock {
 		}
 	}
 
-	static void cross(Object a, Object b) {
-		Thread debit = Stage.start("member", () -> transfer(a, b, bothHoldOne::arriveAndAwaitAdvance));
-		Thread audit = Stage.start("member", () -> transfer(b, a, bothHoldOne::arriveAndAwaitAdvance));
+	static void cross(Object a, Object b, Stage.Starter starter) {
+		Thread debit = starter.start("member", () -> transfer(a, b, bothHoldOne::arriveAndAwaitAdvance));
+		Thread audit = starter.start("member", () -> transfer(b, a, bothHoldOne::arriveAndAwaitAdvance));
 		while (bothHoldOne.getPhase() == 0 || Stage.isIn(debit, "arriveAndAwaitAdvance") ||
 		       Stage.isIn(audit, "arriveAndAwaitAdvance"))
 			Thread.yield();
@@ -44,9 +44,9 @@ class Deadlock {
 	}
 
 	// Any two of the locks, but always the lower first.
-	static void ordered(Object... locks) {
+	static void ordered(Stage.Starter starter, Object... locks) {
 		for (int i = 0; i < 4; i++)
-			Stage.start("worker", () -> {
+			starter.start("worker", () -> {
 				for (var random = ThreadLocalRandom.current();;) {
 					int first = random.nextInt(locks.length - 1);
 					transfer(locks[first], locks[random.nextInt(first + 1, locks.length)],
@@ -67,6 +67,12 @@ class Deadlock {
 		Thread worker = Stage.start("member", Deadlock::shutDown);
 		Stage.await("shutDown", BLOCKED, worker);
 		worker.join();
+	}
+
+	static synchronized void refresh() throws Exception {
+		FutureTask<Void> task = new FutureTask<>(() -> holding(Deadlock.class, () -> transfers++), null);
+		Stage.await("run", BLOCKED, Stage.start("member", task::run));
+		task.get();
 	}
 
 	// The notified thread needs the inner monitor back, and still has the outer.
@@ -98,15 +104,16 @@ class Deadlock {
 
 	public static void main(String[] arguments) throws Exception {
 		switch (arguments[0]) {
-		case "monitors" -> cross(new Accounts(), new Ledger());
-		case "locks" -> cross(stock, orders);
-		case "mixed" -> cross(new Accounts(), orders);
+		case "monitors" -> cross(new Accounts(), new Ledger(), Stage::start);
+		case "locks" -> cross(stock, orders, Stage::start);
+		case "mixed" -> cross(new Accounts(), orders, Stage::start);
 		case "upgrade" -> Stage.await("upgrade", WAITING, Stage.start("member", Deadlock::upgrade));
 		case "join" -> Stage.await("join", WAITING, Stage.start("member", Deadlock::shutDown));
+		case "future" -> Stage.await("awaitDone", WAITING, Stage.start("member", Deadlock::refresh));
 		case "notified" -> notified(new Accounts(), new Ledger());
 		case "classes" -> initialize();
-		case "ordered-monitors" -> ordered(new Accounts(), new Ledger(), new Object());
-		case "ordered-locks" -> ordered(stock, orders, new ReentrantLock());
+		case "ordered-monitors" -> ordered(Stage::start, new Accounts(), new Ledger(), new Object());
+		case "ordered-locks" -> ordered(Stage::start, stock, orders, new ReentrantLock());
 		}
 		Stage.ready();
 	}

@@ -11,8 +11,10 @@ import java.util.concurrent.locks.*;
 class Service {
 	static final Map<Integer, Integer> cache = new HashMap<>();
 	static final Lock journal = new ReentrantLock();
+	static final ReadWriteLock index = new ReentrantReadWriteLock();
 	static final Semaphore connections = new Semaphore(1);
 	static final InetAddress loopback = InetAddress.getLoopbackAddress();
+	static final List<Socket> clients = new ArrayList<>();
 	static ServerSocket backend; // it never answers
 	static volatile long sum;
 
@@ -20,6 +22,13 @@ class Service {
 		try (Socket socket = new Socket(loopback, backend.getLocalPort())) {
 			socket.setSoTimeout(300_000);
 			socket.getInputStream().read();
+		}
+	}
+
+	static void send() throws Exception {
+		try (Socket socket = new Socket(loopback, backend.getLocalPort())) {
+			for (byte[] block = new byte[1 << 16];;)
+				socket.getOutputStream().write(block);
 		}
 	}
 
@@ -32,16 +41,47 @@ class Service {
 			sum = sum * 31 + 7;
 	}
 
+	static void validate() {
+		("a".repeat(60) + "!").matches("(.*a){30}");
+	}
+
+	static void awaitTurn() {
+		while (sum == 0)
+			Thread.onSpinWait();
+	}
+
+	static void awaitReply() throws InterruptedException {
+		synchronized (backend) {
+			backend.wait();
+		}
+	}
+
+	static class Settings {
+		static int size;
+
+		static {
+			try {
+				fetch();
+			} catch (Exception e) {
+				size = 1;
+			}
+		}
+	}
+
+	static void lookUp() {
+		sum = Settings.size;
+	}
+
 	static void withCache(Stage.Body body) throws Exception {
 		synchronized (cache) {
 			body.run();
 		}
 	}
 
-	static void withJournal(Stage.Body body) throws Exception {
-		journal.lock();
+	static void with(Lock lock, Stage.Body body) throws Exception {
+		lock.lock();
 		body.run();
-		journal.unlock();
+		lock.unlock();
 	}
 
 	static void withConnection(Stage.Body body) throws Exception {
@@ -60,14 +100,37 @@ class Service {
 		queueUp("withCache", BLOCKED, () -> withCache(cache::clear));
 	}
 
+	static void hold(Lock held, Lock wanted) {
+		Stage.await("backOff", TIMED_WAITING, Stage.start("holder", () -> with(held, Service::backOff)));
+		queueUp("with", WAITING, () -> with(wanted, cache::clear));
+	}
+
 	// Every thread of the pool waits for a task that is queued behind it.
-	static void starve() throws Exception {
-		ThreadPoolExecutor pool = (ThreadPoolExecutor)Executors.newFixedThreadPool(3);
-		CyclicBarrier allBusy = new CyclicBarrier(3);
-		for (int i = 0; i < 3; i++)
+	static void starve(int size) throws Exception {
+		ThreadPoolExecutor pool = (ThreadPoolExecutor)Executors.newFixedThreadPool(size);
+		CyclicBarrier allBusy = new CyclicBarrier(size);
+		for (int i = 0; i < size; i++)
 			pool.submit(() -> allBusy.await() + pool.submit(() -> 1).get());
-		while (pool.getQueue().size() < 3)
+		while (pool.getQueue().size() < size)
 			Thread.yield();
+	}
+
+	// The only consumer has ended.
+	static void fillQueue() {
+		BlockingQueue<Integer> jobs = new ArrayBlockingQueue<>(1, false, List.of(1));
+		queueUp("put", WAITING, () -> jobs.put(2));
+	}
+
+	// Clients that keep their connections open, with a thread for each.
+	static void serveQuietClients() throws Exception {
+		ServerSocket server = new ServerSocket(0, 8, loopback);
+		for (int i = 0; i < 3; i++) {
+			clients.add(new Socket(loopback, server.getLocalPort()));
+			Socket accepted = server.accept();
+			accepted.setSoTimeout(i * 300_000);
+			Stage.await("read", RUNNABLE, Stage.start("session", () -> accepted.getInputStream().read()));
+		}
+		Stage.await("accept", RUNNABLE, Stage.start("acceptor", server::accept));
 	}
 
 	static void idle() throws Exception {
@@ -82,7 +145,7 @@ class Service {
 		Stage.await("accept", RUNNABLE, Stage.start("acceptor", backend::accept));
 		Stage.await("select", RUNNABLE, Stage.start("selector", () -> Selector.open().select()));
 		withCache(cache::clear);
-		withJournal(cache::clear);
+		with(journal, cache::clear);
 		withConnection(cache::clear);
 	}
 
@@ -90,24 +153,45 @@ class Service {
 		backend = new ServerSocket(0, 8, loopback);
 		switch (arguments[0]) {
 		case "idle" -> idle();
-		case "starved" -> starve();
+		case "starved" -> starve(3);
+		case "starved-alone" -> starve(1);
+		case "quiet-clients" -> serveQuietClients();
+		case "full-queue" -> fillQueue();
+		case "writing-holder" -> holdCache("send", RUNNABLE, Service::send);
+		case "waiting-holder" -> holdCache("awaitReply", WAITING, Service::awaitReply);
+		case "slow-lock" -> hold(journal, journal);
+		case "slow-reader" -> hold(index.readLock(), index.writeLock());
+		case "slow-writer" -> hold(index.writeLock(), index.readLock());
+		case "slow-class" -> {
+			Stage.await("timedRead", RUNNABLE, Stage.start("holder", Service::lookUp));
+			queueUp("lookUp", RUNNABLE, Service::lookUp);
+		}
+		case "slow-mapping" -> {
+			Map<Integer, Integer> prices = new ConcurrentHashMap<>();
+			Stage.Body price = () -> prices.computeIfAbsent(1, key -> Settings.size);
+			Stage.await("timedRead", RUNNABLE, Stage.start("holder", price));
+			queueUp("computeIfAbsent", BLOCKED, price);
+		}
+		case "regex" -> Stage.await("validate", RUNNABLE, Stage.start("busy", Service::validate));
+		case "spin" -> Stage.await("awaitTurn", RUNNABLE, Stage.start("busy", Service::awaitTurn));
+		case "unread-child" -> Stage.await("waitFor", WAITING, Stage.start("parent",
+			() -> new ProcessBuilder("head", "-c1M", "/dev/zero").start().waitFor()));
 		case "sleeping-holder" -> holdCache("backOff", TIMED_WAITING, Service::backOff);
 		case "reading-holder" -> holdCache("timedRead", RUNNABLE, Service::fetch);
 		case "computing-holder" -> {
 			holdCache("compute", RUNNABLE, Service::compute);
 			System.out.println("restless");
 		}
-		case "hot-loop" -> {
-			Stage.await("compute", RUNNABLE, Stage.start("busy", Service::compute));
-		}
+		case "hot-loop" -> Stage.await("compute", RUNNABLE, Stage.start("busy", Service::compute));
 		case "stuck-read" -> Stage.await("timedRead", RUNNABLE, Stage.start("reader", Service::fetch));
 		case "no-connections" -> {
-			Stage.await("timedRead", RUNNABLE, Stage.start("holder", () -> withConnection(Service::fetch)));
-			queueUp("withConnection", WAITING, () -> withConnection(Service::fetch));
+			Stage.Body request = () -> withConnection(Service::fetch);
+			Stage.await("timedRead", RUNNABLE, Stage.start("holder", request));
+			queueUp("withConnection", WAITING, request);
 		}
 		case "never-unlocked" -> {
 			Stage.start("leaver", journal::lock).join();
-			queueUp("withJournal", WAITING, () -> withJournal(cache::clear));
+			queueUp("with", WAITING, () -> with(journal, cache::clear));
 		}
 		}
 		Stage.ready();

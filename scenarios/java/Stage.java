@@ -8,16 +8,24 @@ class Stage {
 		void run() throws Exception;
 	}
 
+	interface Starter {
+		Thread start(String role, Body body);
+	}
+
+	static void run(Body body) {
+		try {
+			body.run();
+		} catch (Exception e) {
+			throw new IllegalStateException(e);
+		}
+	}
+
 	// Starts a thread that announces its role, and is named after it.
 	static Thread start(String role, Body body) {
-		Thread thread = new Thread(() -> {
-			try {
-				System.out.println(role + " " + Path.of("/proc/thread-self").toRealPath().getFileName());
-				body.run();
-			} catch (Exception e) {
-				throw new IllegalStateException(e);
-			}
-		}, role);
+		Thread thread = new Thread(() -> run(() -> {
+			System.out.println(role + " " + Path.of("/proc/thread-self").toRealPath().getFileName());
+			body.run();
+		}), role);
 		thread.start();
 		return thread;
 	}

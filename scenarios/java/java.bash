@@ -4,13 +4,13 @@
 
 [[ -z ${SCENARIO_JDK:-} ]] || PATH=$SCENARIO_JDK/bin:$PATH
 
-# run_java CLASS: compiles the scenarios, unless SCENARIO_CACHE has them, and starts one.
+# run_java CLASS OPTION...: compiles the scenarios, unless SCENARIO_CACHE has them, and starts one.
 run_java() {
 	local classes=${SCENARIO_CACHE:-$PWD}/java-classes
 	need java javac
 	[[ -f $classes/$1.class ]] ||
-		javac -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1 --release 17 -d "$classes" "$scenarios"/java/*.java
-	launch log java -Xmx32m -XX:-UsePerfData -cp "$classes" "$1" "$variant"
+		javac -nowarn -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1 --release 17 -d "$classes" "$scenarios"/java/*.java
+	launch log java -Xmx32m -XX:-UsePerfData "${@:2}" -cp "$classes" "$1" "$variant"
 	target=$pid
 	poll grep -q '^ready' log
 	grep -q '^restless' log || poll at_rest

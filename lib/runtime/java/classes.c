@@ -1,13 +1,17 @@
 #include "runtime/java/classes.h"
 
-enum { DEEPEST_CLASS = 64, MOST_FIELDS = 4096, MOST_LINES = 1 << 16, ACCESS_STATIC = 8 };
+enum { DEEPEST_CLASS = 64, MOST_CLASSES = 1 << 16, MOST_FIELDS = 4096, MOST_LINES = 1 << 16 };
+enum { ACCESS_STATIC = 8 };
 
-// The name of a hidden class, such as a lambda's, ends in an address that differs in every run.
+// The name of a hidden class ends in an address, and a lambda's in a serial number before that.
+// Both differ from run to run.
 static const char *dotted(char *name)
 {
-	char *address = strstr(name, "+0x");
+	char *address = strstr(name, "+0x"), *lambda = strstr(name, "$$Lambda$");
 	if (address)
 		*address = '\0';
+	if (lambda)
+		lambda[strlen("$$Lambda")] = '\0';
 	for (char *slash = name; (slash = strchr(slash, '/'));)
 		*slash = '.';
 	return name;
@@ -83,20 +87,62 @@ struct java_class *with_fields(struct jvm *jvm, struct java_class *class)
 	return class;
 }
 
-uint64_t class_field_offset(struct jvm *jvm, const struct java_class *class, const char *name)
+const struct field *declared_field(struct jvm *jvm, struct java_class *class, const char *name)
+{
+	if (!class)
+		return NULL;
+	with_fields(jvm, class);
+	EACH (field, class->fields)
+		if (same(field->name, name))
+			return field;
+	return NULL;
+}
+
+static uint32_t find_offset(struct jvm *jvm, const struct java_class *class, const char *name)
 {
 	struct java_class *line[DEEPEST_CLASS];
 	size_t depth = 0;
-	for (uint64_t at = class ? class->address : 0;
-	     depth < COUNT(line) && (line[depth] = class_at(jvm, at)); depth++)
+	for (uint64_t at = class->address; depth < COUNT(line) && (line[depth] = class_at(jvm, at));
+	     depth++)
 		at = jvm_word(jvm, at + jvm->layout->class_super);
 	while (depth--) {
-		with_fields(jvm, line[depth]);
-		EACH (field, line[depth]->fields)
-			if (!field->is_static && same(field->name, name))
-				return field->offset;
+		const struct field *field = declared_field(jvm, line[depth], name);
+		if (field && !field->is_static)
+			return field->offset;
 	}
 	return 0;
+}
+
+uint64_t class_field_offset(struct jvm *jvm, struct java_class *class, const char *name)
+{
+	if (!class)
+		return 0;
+	void **slot = map_slot_string(jvm->arena, &class->offsets, name);
+	if (!*slot) {
+		uint32_t offset = find_offset(jvm, class, name);
+		*slot = arena_copy(jvm->arena, &offset, sizeof offset);
+	}
+	return *(uint32_t *)*slot;
+}
+
+bool is_initialized(struct jvm *jvm, const struct java_class *class)
+{
+	return class && jvm_number(jvm, class->address + jvm->layout->class_state, 1) ==
+	                        jvm->layout->initialized;
+}
+
+struct java_class *class_beside(struct jvm *jvm, const struct java_class *other, const char *name)
+{
+	const struct layout *layout = jvm->layout;
+	uint64_t loader = jvm_word(jvm, other->address + layout->class_loader),
+		 at = jvm_word(jvm, loader + layout->loader_classes);
+	for (size_t i = 0; at && i < MOST_CLASSES; i++) {
+		struct java_class *class = class_at(jvm, at);
+		if (class && same(class->name, name))
+			return class;
+		at = jvm_word(jvm, at + layout->class_next);
+	}
+	return NULL;
 }
 
 const struct method *method_at(struct jvm *jvm, uint64_t address)

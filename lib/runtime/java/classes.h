@@ -14,6 +14,7 @@ struct java_class {
 	const char *name; // as in java.util.Map$Entry
 	bool has_fields;
 	LIST(struct field) fields;
+	struct map offsets; // of the instance fields asked for, by name
 };
 
 struct method {
@@ -31,8 +32,16 @@ const struct method *method_at(struct jvm *jvm, uint64_t address);
 // Fills in the fields that the class itself declares.
 struct java_class *with_fields(struct jvm *jvm, struct java_class *class);
 
+// One of those, or NULL.
+const struct field *declared_field(struct jvm *jvm, struct java_class *class, const char *name);
+
 // The offset of an instance field, or 0. A superclass's counts, even if a subclass hides it.
-uint64_t class_field_offset(struct jvm *jvm, const struct java_class *class, const char *name);
+uint64_t class_field_offset(struct jvm *jvm, struct java_class *class, const char *name);
+
+bool is_initialized(struct jvm *jvm, const struct java_class *class);
+
+// The class of this name that has the same loader as the other; or NULL.
+struct java_class *class_beside(struct jvm *jvm, const struct java_class *other, const char *name);
 
 // The place of a bytecode. An index outside the method has no line.
 struct place method_place(struct jvm *jvm, const struct method *method, uint64_t index);

@@ -1,6 +1,6 @@
 #include "runtime/java/code.h"
 
-enum { MOST_HEAPS = 8, MOST_HOPS = 4096, LONGEST_NAME = 64, LARGEST_FRAME = 1 << 20 };
+enum { MOST_HEAPS = 8, MOST_HOPS = 4096, LONGEST_NAME = 64 };
 
 void survey_code_cache(struct jvm *jvm)
 {
@@ -81,6 +81,23 @@ const struct blob *blob_at(struct jvm *jvm, uint64_t pc)
 		*blob = found;
 	}
 	return blob;
+}
+
+const struct method *interpreted_method(struct jvm *jvm, const struct stack_frame *frame)
+{
+	if (frame->fp % 8 || frame->fp - frame->sp > LARGEST_FRAME ||
+	    frame->fp - frame->sp < BYTECODE)
+		return NULL;
+	const struct method *method = method_at(jvm, jvm_word(jvm, frame->fp - METHOD));
+	if (!method || !method->code_size) // a native method has no bytecode
+		return method;
+	return jvm_word(jvm, frame->fp - BYTECODE) - method->code < method->code_size ? method
+	                                                                              : NULL;
+}
+
+bool is_return_barrier(const struct blob *blob)
+{
+	return same(blob->name, "StubRoutines (continuation stubs)");
 }
 
 bool is_deopt_handler(const struct blob *blob, uint64_t pc)

@@ -3,6 +3,10 @@
 
 #include "runtime/java/classes.h"
 
+// In bytes below an interpreted frame's fp; see cpu/x86/frame_x86.hpp.
+enum { SENDER_SP = 8, METHOD = 24, LOCALS = 56, BYTECODE = 64 };
+enum { LARGEST_FRAME = 1 << 20 };
+
 struct blob {
 	uint64_t address, code, code_end;
 	const char *name;
@@ -23,6 +27,12 @@ typedef LIST(struct scope) scope_list;
 void survey_code_cache(struct jvm *jvm);
 bool is_in_interpreter(const struct jvm *jvm, uint64_t pc);
 const struct blob *blob_at(struct jvm *jvm, uint64_t pc); // NULL if there is none
+
+// The method of an interpreted frame, or NULL if there is no such frame.
+const struct method *interpreted_method(struct jvm *jvm, const struct stack_frame *frame);
+
+// A virtual thread's frames return to this stub where their callers are still in the heap.
+bool is_return_barrier(const struct blob *blob);
 
 // Whether the JVM has replaced a return address with this one, to discard the frame's code.
 bool is_deopt_handler(const struct blob *blob, uint64_t pc);

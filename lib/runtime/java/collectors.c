@@ -8,6 +8,13 @@ enum collector find_collector(struct jvm *jvm)
 	return jvm_number(jvm, layout->uses_shenandoah, 1) ? SHENANDOAH : PLAIN_POINTERS;
 }
 
+bool is_collecting(struct jvm *jvm)
+{
+	const struct layout *layout = jvm->layout;
+	return layout->is_collecting &&
+	       jvm_number(jvm, jvm_word(jvm, layout->collector) + layout->is_collecting, 1);
+}
+
 // The old copy's header points to the new one, and has both lock bits set.
 static uint64_t after_shenandoah(struct jvm *jvm, uint64_t pointer)
 {

@@ -1,197 +1,26 @@
 #include "runtime/java/frames.h"
 
+#include "runtime/java/chunks.h"
 #include "runtime/java/code.h"
 #include "runtime/java/threads.h"
 
-// In bytes below an interpreted frame's fp; see cpu/x86/frame_x86.hpp.
-enum { SENDER_SP = 8, METHOD = 24, BYTECODE = 64 };
-enum { BYTECODE_REGISTER = 13, LARGEST_FRAME = 1 << 20, FARTHEST_SCAN = 4096 };
-
-// The method of an interpreted frame, or NULL if there is no such frame.
-static const struct method *interpreted_method(struct jvm *jvm, const struct stack_frame *frame)
-{
-	if (frame->fp % 8 || frame->fp - frame->sp > LARGEST_FRAME ||
-	    frame->fp - frame->sp < BYTECODE)
-		return NULL;
-	const struct method *method = method_at(jvm, jvm_word(jvm, frame->fp - METHOD));
-	bool is_native = method && !method->code_size;
-	return is_native || (method &&
-	                     jvm_word(jvm, frame->fp - BYTECODE) - method->code < method->code_size)
-	               ? method
-	               : NULL;
-}
-
-static struct stack_frame returning_at(struct jvm *jvm, uint64_t slot, uint64_t fp, enum via via)
-{
-	return (struct stack_frame){ jvm_word(jvm, slot), slot + 8, via, .fp = fp };
-}
-
-// Every complete frame has its caller's fp right below the return address.
-static struct stack_frame above_record(struct jvm *jvm, uint64_t record, enum via via)
-{
-	return returning_at(jvm, record + 8, jvm_word(jvm, record), via);
-}
-
-static struct stack_frame above_fixed(struct jvm *jvm, const struct blob *blob, uint64_t sp)
-{
-	return above_record(jvm, sp + blob->frame_size - 16, VIA_CFI);
-}
-
-static bool follows_call(struct jvm *jvm, const struct blob *blob, uint64_t pc)
-{
-	uint64_t target;
-	return is_deopt_handler(blob, pc) ||
-	       arch_x86_64.follows_call(&jvm->space->code, pc, &target);
-}
-
-// Checks a guess. Frames are littered with old return addresses, which seldom have their callers.
-static bool is_caller(struct jvm *jvm, struct stack_frame frame)
-{
-	enum { FRAMES_TO_CHECK = 3 };
-	for (int i = 0; i < FRAMES_TO_CHECK; i++) {
-		if (frame.pc == jvm->call_stub_return)
-			return frame.fp - frame.sp < LARGEST_FRAME;
-		if (is_in_interpreter(jvm, frame.pc))
-			return interpreted_method(jvm, &frame);
-		const struct blob *blob = blob_at(jvm, frame.pc);
-		if (!blob || !blob->frame_size || !follows_call(jvm, blob, frame.pc))
-			return false;
-		frame = above_fixed(jvm, blob, frame.sp);
-	}
-	return true;
-}
-
-// For stubs, and frames that are half built. The caller's fp is in the frame, or still in place.
-static bool guess_caller(struct jvm *jvm, const struct stack_frame *frame,
-                         struct stack_frame *caller)
-{
-	*caller = returning_at(jvm, frame->sp, frame->fp, VIA_SCAN);
-	if (frame->is_exact && is_caller(jvm, *caller))
-		return true;
-	for (uint64_t slot = frame->sp + 8; slot - frame->sp < FARTHEST_SCAN; slot += 8) {
-		uint64_t pc = jvm_word(jvm, slot);
-		if (pc < jvm->stepper.start || pc >= jvm->stepper.end)
-			continue;
-		*caller = above_record(jvm, slot - 8, slot == frame->fp + 8 ? VIA_FP : VIA_SCAN);
-		if (is_caller(jvm, *caller))
-			return true;
-		caller->fp = frame->fp;
-		if (is_caller(jvm, *caller))
-			return true;
-	}
-	return false;
-}
-
-// An epilogue is: add to rsp; pop rbp; cmp rsp, [r15 + poll]; ja; ret. Returns how much of the
-// frame is left below the return address, or -1 if all of it.
-static int left_in_epilogue(struct jvm *jvm, uint64_t pc)
-{
-	enum { POLL_SIZE = 7, POP_RBP = 0x5d, RET = 0xc3 };
-	static const uint8_t poll[] = { 0x49, 0x3b, 0xa7 };
-	uint8_t code[POLL_SIZE + sizeof poll];
-	if (!jvm_read(jvm, pc - POLL_SIZE, code, sizeof code))
-		return -1;
-	if (code[POLL_SIZE] == POP_RBP)
-		return 8;
-	return code[POLL_SIZE] == RET || memcmp(code, poll, sizeof poll) == 0 ||
-	                       memcmp(code + POLL_SIZE, poll, sizeof poll) == 0
-	               ? 0
-	               : -1;
-}
-
-static struct stack_frame above_interrupted(struct jvm *jvm, const struct blob *blob,
-                                            const struct stack_frame *frame)
-{
-	struct prologue prologue;
-	if (frame->pc < blob->frame_complete) {
-		bool has_begun = frame->pc > blob->entry &&
-		                 arch_x86_64.read_prologue(&jvm->space->code, blob->entry,
-		                                           frame->pc, &prologue) &&
-		                 prologue.is_exact;
-		uint64_t slot = frame->sp + (has_begun ? (uint64_t)prologue.shape.return_at : 0);
-		return returning_at(jvm, slot, frame->fp, VIA_CFI);
-	}
-	int left = left_in_epilogue(jvm, frame->pc);
-	return left < 0 ? above_fixed(jvm, blob, frame->sp)
-	       : left   ? above_record(jvm, frame->sp, VIA_CFI)
-	                : returning_at(jvm, frame->sp, frame->fp, VIA_CFI);
-}
-
-// A thread that leaves Java code notes its last frame, in its anchor.
-static bool find_exit(void *context, uint64_t sp, struct stack_frame *frame)
-{
-	struct jvm *jvm = context;
-	const struct layout *layout = jvm->layout;
-	const struct java_thread *thread = thread_with_stack(jvm, sp);
-	if (!thread)
-		return false;
-	uint64_t anchor = thread->address + layout->thread_anchor;
-	*frame = (struct stack_frame){ jvm_word(jvm, anchor + layout->anchor_pc),
-		                       jvm_word(jvm, anchor + layout->anchor_sp), VIA_CFI,
-		                       .fp = jvm_word(jvm, anchor + layout->anchor_fp) };
-	if (frame->sp < sp || frame->sp >= thread->stack_end)
-		return false;
-	if (!frame->pc)
-		frame->pc = jvm_word(jvm, frame->sp - 8);
-	return is_in_interpreter(jvm, frame->pc) ? !!interpreted_method(jvm, frame)
-	                                         : !!blob_at(jvm, frame->pc);
-}
-
-static bool step_interpreted(struct jvm *jvm, struct stack_frame *frame, struct stack_frame *caller)
-{
-	// A thread that was not stopped has no fp, unless some native function saved it.
-	struct stack_frame known;
-	if (!interpreted_method(jvm, frame) && find_exit(jvm, frame->sp, &known) &&
-	    is_in_interpreter(jvm, known.pc))
-		frame->fp = known.fp;
-	if (!interpreted_method(jvm, frame))
-		return guess_caller(jvm, frame, caller);
-	*caller = above_record(jvm, frame->fp, VIA_FP);
-	caller->sp = jvm_word(jvm, frame->fp - SENDER_SP); // as it was before arguments and locals
-	return true;
-}
-
-static bool step(void *context, struct stack_frame *frame, struct stack_frame *caller)
-{
-	struct jvm *jvm = context;
-	if (is_in_interpreter(jvm, frame->pc))
-		return step_interpreted(jvm, frame, caller);
-	const struct blob *blob = blob_at(jvm, frame->pc);
-	if (!blob)
-		return false;
-	if (frame->pc == jvm->call_stub_return || same(blob->name, "upcall_stub")) {
-		*caller = above_record(jvm, frame->fp, VIA_FP);
-		return true;
-	}
-	if (!blob->frame_size || (frame->is_exact && !blob->method))
-		return guess_caller(jvm, frame, caller);
-	*caller = frame->is_exact ? above_interrupted(jvm, blob, frame)
-	                          : above_fixed(jvm, blob, frame->sp);
-	bool is_right = frame->is_exact ? is_caller(jvm, *caller) : !!blob_at(jvm, caller->pc);
-	return is_right || guess_caller(jvm, frame, caller);
-}
-
-void install_stepper(struct jvm *jvm)
-{
-	jvm->stepper = (struct stepper){ jvm, jvm_word(jvm, jvm->layout->code_start),
-		                         jvm_word(jvm, jvm->layout->code_end), step, find_exit };
-	jvm->space->stepper = &jvm->stepper;
-}
+enum { BYTECODE_REGISTER = 13 };
 
 struct reading {
 	struct jvm *jvm;
 	struct strand *strand;
 	struct java_stack found;
 	size_t native;
+	uint64_t pc;
 };
 
 static void add_scope(struct reading *reading, struct scope scope, bool is_inline)
 {
 	struct java_stack *found = &reading->found;
 	*PUSH(reading->jvm->arena, reading->strand->frames) =
-		(struct runtime_frame){ scope.place, scope.method ? "[java]" : "[jvm]",
-		                        .native = reading->native, .replaces = true,
-		                        .is_inline = is_inline };
+		(struct runtime_frame){ scope.place,      scope.method ? "[java]" : "[jvm]",
+		                        reading->pc,      reading->native,
+		                        .replaces = true, .is_inline = is_inline };
 	if (scope.method && found->count < COUNT(found->methods))
 		found->methods[found->count++] = scope.method;
 }
@@ -212,9 +41,11 @@ static void add_interpreted(struct reading *reading, const struct task *task,
 		add_stub(reading, "Interpreter");
 		return;
 	}
-	uint64_t index = task->slot[arch_x86_64.slot[BYTECODE_REGISTER]] - method->code;
-	if (reading->native || index >= method->code_size)
-		index = jvm_word(jvm, frame->fp - BYTECODE) - method->code;
+	uint64_t index = jvm_word(jvm, frame->fp - BYTECODE) - method->code;
+	uint64_t live =
+		task && !reading->native ? task->slot[arch_x86_64.slot[BYTECODE_REGISTER]] : 0;
+	if (live - method->code < method->code_size)
+		index = live - method->code;
 	add_scope(reading, (struct scope){ method, method_place(jvm, method, index) }, false);
 }
 
@@ -234,6 +65,32 @@ static void add_compiled(struct reading *reading, const struct stack_frame *fram
 		add_scope(reading, scopes->at[i], i + 1 < scopes->count);
 }
 
+static void add_frame(struct reading *reading, const struct task *task,
+                      const struct stack_frame *frame)
+{
+	reading->pc = frame->pc;
+	if (is_in_interpreter(reading->jvm, frame->pc))
+		add_interpreted(reading, task, frame);
+	else
+		add_compiled(reading, frame);
+}
+
+// A carrier takes a virtual thread's frames from the heap only as it returns to them.
+static void add_frozen(struct reading *reading, const struct task *task,
+                       const struct stack_frame *frame)
+{
+	struct jvm *jvm = reading->jvm;
+	const struct blob *blob = blob_at(jvm, frame->pc);
+	const struct java_thread *carrier = blob && is_return_barrier(blob) && !frame->is_exact
+	                                            ? java_thread_of(jvm, task)
+	                                            : NULL;
+	if (!carrier)
+		return;
+	const struct stack *rest = read_frozen_frames(jvm, mounted_object(jvm, carrier));
+	EACH (frozen, rest->frames)
+		add_frame(reading, NULL, frozen);
+}
+
 struct java_stack read_java_frames(struct jvm *jvm, const struct task *task,
                                    const struct stack *stack, struct strand *strand)
 {
@@ -246,10 +103,9 @@ struct java_stack read_java_frames(struct jvm *jvm, const struct task *task,
 			reading.found.native_start = stack->frames.at[0].sp;
 			reading.found.native_end = frame->sp;
 		}
-		if (is_in_interpreter(jvm, frame->pc))
-			add_interpreted(&reading, task, frame);
-		else
-			add_compiled(&reading, frame);
+		if (task)
+			add_frozen(&reading, task, frame);
+		add_frame(&reading, task, frame);
 	}
 	return reading.found;
 }

@@ -1,4 +1,4 @@
-// HotSpot's frames on x86-64: how to step through them, and which methods they stand for.
+// The methods that a stack's frames stand for.
 #pragma once
 
 #include "runtime/java/classes.h"
@@ -6,13 +6,11 @@
 // What the reading of a thread's wait needs to know of its stack.
 struct java_stack {
 	uint64_t native_start, native_end; // the frames that its innermost Java frame has called
-	const struct method *methods[16];  // the innermost
+	const struct method *methods[24];  // the innermost
 	size_t count;
 	bool has_unknown_frames;
 };
 
-// Lets the unwinder step through the code cache.
-void install_stepper(struct jvm *jvm);
-
+// The task is NULL for a virtual thread that is on no carrier.
 struct java_stack read_java_frames(struct jvm *jvm, const struct task *task,
                                    const struct stack *stack, struct strand *strand);

@@ -1,9 +1,13 @@
 // HotSpot 17 and 21.
 
+#include "runtime/java/chunks.h"
 #include "runtime/java/code.h"
+#include "runtime/java/collectors.h"
 #include "runtime/java/locks.h"
 #include "runtime/java/objects.h"
+#include "runtime/java/stepper.h"
 #include "runtime/java/threads.h"
+#include "runtime/java/virtual.h"
 #include "runtime/java/waits.h"
 
 static bool open_runtime(struct inspection *inspection)
@@ -23,13 +27,14 @@ static struct jvm *look_at_jvm(struct inspection *inspection)
 	*jvm = (struct jvm){ inspection->space, inspection->arena, inspection->layout };
 	survey_java_heap(jvm);
 	survey_java_threads(jvm);
+	survey_code_cache(jvm);
 	return jvm;
 }
 
 static struct java_lock awaited_lock(struct jvm *jvm, const struct java_thread *thread)
 {
 	struct java_lock monitor = awaited_monitor(jvm, thread);
-	return monitor.address ? monitor : awaited_synchronizer(jvm, thread);
+	return monitor.address ? monitor : awaited_synchronizer(jvm, mounted_object(jvm, thread));
 }
 
 static void prepare(struct inspection *inspection)
@@ -40,15 +45,27 @@ static void prepare(struct inspection *inspection)
 		if (lock.how && map_add_number(jvm->arena, &jvm->locks, lock.address))
 			*PUSH(jvm->arena, jvm->waiters) = listed->thread;
 	}
+	survey_virtual_threads(jvm);
+	EACH (thread, jvm->virtual_threads) {
+		struct java_lock lock = awaited_synchronizer(jvm, thread->object);
+		if (lock.how && map_add_number(jvm->arena, &jvm->locks, lock.address))
+			*PUSH(jvm->arena, jvm->virtual_waiters) = thread->object;
+	}
+}
+
+static struct java_lock lock_in_the_way(struct jvm *jvm, const struct java_thread *thread)
+{
+	return thread && is_blocked_in_jvm(jvm, thread) ? awaited_lock(jvm, thread)
+	                                                : (struct java_lock){ 0 };
 }
 
 // Owners and their own waits must be read at one moment, or they could form a cycle that never was.
-static void follow_waits(struct inspection *inspection, const struct java_thread *thread,
-                         struct map *seen)
+static void follow_waits(struct inspection *inspection, struct java_lock lock, struct map *seen)
 {
 	struct jvm *jvm = inspection->state;
-	while (thread && map_add_number(inspection->arena, seen, thread->address))
-		thread = is_blocked_in_jvm(jvm, thread) ? awaited_lock(jvm, thread).owner : NULL;
+	while (lock.how && map_add_number(inspection->arena, seen, lock.address))
+		lock = lock.owner ? lock_in_the_way(jvm, lock.owner)
+		                  : awaited_synchronizer(jvm, lock.owner_object);
 }
 
 static void glance(struct inspection *inspection, const struct task *const *held, size_t count)
@@ -56,16 +73,22 @@ static void glance(struct inspection *inspection, const struct task *const *held
 	struct jvm *jvm = inspection->state;
 	struct map seen = { 0 };
 	survey_java_threads(jvm);
-	for (size_t i = 0; i < count; i++)
-		follow_waits(inspection, java_thread_of(jvm, held[i]), &seen);
+	is_collecting(jvm);
+	for (size_t i = 0; i < count; i++) {
+		const struct java_thread *thread = java_thread_of(jvm, held[i]);
+		follow_waits(inspection, lock_in_the_way(jvm, thread), &seen);
+		if (thread && jvm->has_virtual_threads)
+			touch_frozen_frames(jvm, mounted_object(jvm, thread));
+	}
 	EACH (waiter, jvm->waiters)
-		follow_waits(inspection, *waiter, &seen);
+		follow_waits(inspection, lock_in_the_way(jvm, *waiter), &seen);
+	EACH (waiter, jvm->virtual_waiters)
+		follow_waits(inspection, awaited_synchronizer(jvm, *waiter), &seen);
 }
 
 static bool survey(struct inspection *inspection)
 {
 	struct jvm *jvm = look_at_jvm(inspection);
-	survey_code_cache(jvm);
 	inspection->space->stepper = NULL;
 	if (!jvm->threads.count || !jvm->interpreter_start) {
 		note_runtime_gap(
@@ -75,22 +98,33 @@ static bool survey(struct inspection *inspection)
 		return false;
 	}
 	install_stepper(jvm);
+	if (!survey_virtual_threads(jvm))
+		note_runtime_gap(inspection, "missing",
+		                 "some virtual threads are left out, because the JVM does not "
+		                 "track them or they were being moved; list them with jcmd "
+		                 "Thread.dump_to_file");
+	inspection->own_threads = jvm->virtual_threads.count;
 	return true;
 }
 
-static void note_omissions(struct inspection *inspection, const struct java_class *class,
-                           const struct java_stack *stack)
+static struct java_stack read_frames(struct inspection *inspection, const struct task *task,
+                                     const struct stack *stack, struct strand *strand)
 {
-	if (class && same(class->name, "jdk.internal.misc.CarrierThread"))
-		note_java_gap(
-			inspection, "unsupported",
-			"virtual threads are left out unless they are on a carrier; list them "
-			"with jcmd Thread.dump_to_file");
-	if (stack->has_unknown_frames)
-		note_java_gap(
-			inspection, "missing",
-			"the methods of some Java frames could not be read; if the core lacks "
-			"classes.jsa, supply that file with --sysroot");
+	struct java_stack frames = read_java_frames(inspection->state, task, stack, strand);
+	if (frames.has_unknown_frames)
+		note_java_gap(inspection, "missing",
+		              "the methods of some Java frames could not be read; if the core "
+		              "lacks classes.jsa, supply that file with --sysroot");
+	return frames;
+}
+
+// A carrier goes by the name of its virtual thread, if that has one.
+static void name_strand(struct jvm *jvm, uint64_t object, struct strand *strand)
+{
+	strand->name = or_else(java_thread_name(jvm, object), strand->name);
+	if (is_virtual(jvm, object))
+		*PUSH(jvm->arena, strand->tags) =
+			(struct runtime_tag){ "virtual", virtual_thread_id(jvm, object) + 1 };
 }
 
 static bool read_thread(struct inspection *inspection, const struct task *task,
@@ -98,15 +132,31 @@ static bool read_thread(struct inspection *inspection, const struct task *task,
 {
 	struct jvm *jvm = inspection->state;
 	const struct java_thread *thread = java_thread_of(jvm, task);
-	struct java_stack frames = read_java_frames(jvm, task, stack, strand);
-	uint64_t object = thread ? thread_object(jvm, thread) : 0;
-	note_omissions(inspection, class_of(jvm, object), &frames);
+	struct java_stack frames = read_frames(inspection, task, stack, strand);
 	if (!thread)
 		return strand->frames.count;
-	strand->name = java_thread_name(jvm, object);
-	read_java_wait(inspection, thread, &frames, strand);
+	uint64_t mounted = mounted_object(jvm, thread);
+	name_strand(jvm, thread_object(jvm, thread), strand);
+	if (is_virtual(jvm, mounted))
+		name_strand(jvm, mounted, strand);
+	read_java_wait(inspection, task, &frames, strand);
 	return true;
 }
 
-const struct runtime java_runtime = { "java", open_runtime, glance,
-	                              survey, read_thread,  .prepare = prepare };
+static bool next_thread(struct inspection *inspection, struct strand *strand)
+{
+	struct jvm *jvm = inspection->state;
+	if (jvm->next_virtual == jvm->virtual_threads.count)
+		return false;
+	const struct virtual_thread *thread = &jvm->virtual_threads.at[jvm->next_virtual++];
+	strand->id = virtual_thread_id(jvm, thread->object);
+	strand->stack = read_frozen_frames(jvm, thread->object);
+	strand->has_moved = !thread->is_parked && strand->stack->stop;
+	name_strand(jvm, thread->object, strand);
+	struct java_stack frames = read_frames(inspection, NULL, strand->stack, strand);
+	read_virtual_wait(inspection, thread, &frames, strand);
+	return true;
+}
+
+const struct runtime java_runtime = { "java",      open_runtime, glance, survey,
+	                              read_thread, next_thread,  prepare };

@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
-enum { ARCHIVE_IDENTITY = 64, LONGEST_SYMBOL = 1024 };
+enum { ARCHIVE_IDENTITY = 16, LONGEST_SYMBOL = 1024 };
 
-// The JVM has a copy of its archive's header, which begins with checksums and sizes.
+// The JVM has a copy of its archive's header, which begins with a checksum. It changes what
+// follows.
 static bool is_archive_in_use(struct jvm *jvm, int fd)
 {
 	const struct layout *layout = jvm->layout;

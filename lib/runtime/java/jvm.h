@@ -19,6 +19,12 @@ struct listed_thread {
 	struct java_thread *thread;
 };
 
+// A virtual thread that is on no carrier.
+struct virtual_thread {
+	uint64_t id, object;
+	bool is_parked; // or else it waits for a carrier
+};
+
 // How a pointer is packed into 32 bits.
 struct packing {
 	bool is_narrow;
@@ -45,8 +51,19 @@ struct jvm {
 
 	LIST(struct listed_thread) threads; // by stack
 	struct map thread_by_address;
-	LIST(struct java_thread *) waiters; // before a capture's pause: one for each lock
-	struct map locks, lock_names;       // those already told
+	struct map locks, lock_names; // those already told
+	struct map queued;            // by synchronizer and thread object
+
+	// Before a capture's pause: a waiter for each lock.
+	LIST(struct java_thread *) waiters;
+	LIST(uint64_t) virtual_waiters;
+
+	LIST(struct virtual_thread) virtual_threads; // by id
+	size_t next_virtual;
+	bool has_virtual_threads; // or has had
+	struct map polled;        // by thread object: the tag for the descriptor that it awaits
+	bool lacks_carriers;      // virtual threads could run, but every carrier is blocked
+	struct stack frozen;      // the frames last read from the heap
 };
 
 bool jvm_read(struct jvm *jvm, uint64_t address, void *bytes, size_t size);

@@ -52,16 +52,34 @@ struct java_lock awaited_monitor(struct jvm *jvm, const struct java_thread *thre
 }
 
 // Of its readers, a ReentrantReadWriteLock knows only the first.
-struct java_lock awaited_synchronizer(struct jvm *jvm, const struct java_thread *thread)
+struct java_lock awaited_synchronizer(struct jvm *jvm, uint64_t thread_object)
 {
-	uint64_t blocker = reference_field(jvm, mounted_object(jvm, thread), "parkBlocker"),
-		 writer = reference_field(jvm, blocker, "exclusiveOwnerThread"),
-		 owner = writer ? writer : reference_field(jvm, blocker, "firstReader");
-	return (struct java_lock){ blocker, blocker,
-		                   writer  ? "lock"
-		                   : owner ? "read"
-		                           : NULL,
-		                   thread_of_object(jvm, owner), owner };
+	static const struct {
+		const char *field, *how;
+	} owners[] = { { "exclusiveOwnerThread", "lock" },
+		       { "firstReader", "read" },
+		       { "runner", "task" } };
+	uint64_t blocker = reference_field(jvm, thread_object, "parkBlocker");
+	for (size_t i = 0; i < COUNT(owners); i++) {
+		uint64_t owner = reference_field(jvm, blocker, owners[i].field);
+		if (owner)
+			return (struct java_lock){ blocker, blocker, owners[i].how,
+				                   thread_of_object(jvm, owner), owner };
+	}
+	return (struct java_lock){ blocker, blocker };
+}
+
+// A queue is read once, from its tail.
+bool is_queued(struct jvm *jvm, uint64_t synchronizer, uint64_t thread_object)
+{
+	uint64_t pair[] = { synchronizer, thread_object };
+	for (uint64_t node = reference_field(jvm, synchronizer, "tail");
+	     node && map_add_number(jvm->arena, &jvm->queued, node);
+	     node = reference_field(jvm, node, "prev")) {
+		uint64_t found[] = { synchronizer, reference_field(jvm, node, "waiter") };
+		*map_slot(jvm->arena, &jvm->queued, found, sizeof found) = jvm;
+	}
+	return map_get(&jvm->queued, pair, sizeof pair);
 }
 
 // The JVM does not describe where it notes the class, but its native frames have a pointer to it.

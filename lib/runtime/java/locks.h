@@ -13,7 +13,10 @@ struct java_lock {
 
 // What the thread is trying to enter, and what it is parked on.
 struct java_lock awaited_monitor(struct jvm *jvm, const struct java_thread *thread);
-struct java_lock awaited_synchronizer(struct jvm *jvm, const struct java_thread *thread);
+struct java_lock awaited_synchronizer(struct jvm *jvm, uint64_t thread_object);
+
+// Whether the synchronizer's own queue has the thread.
+bool is_queued(struct jvm *jvm, uint64_t synchronizer, uint64_t thread_object);
 
 // The class that the thread needs, and that another is initializing.
 struct java_lock awaited_class(struct jvm *jvm, const struct java_thread *thread,

@@ -3,6 +3,7 @@
 #include "runtime/java/collectors.h"
 
 enum { LONGEST_STRING = 512 }; // in bytes
+enum { LONGEST_LIST = 1 << 22 };
 
 static struct packing read_packing(struct jvm *jvm, uint64_t option, uint64_t base, uint64_t shift)
 {
@@ -40,9 +41,11 @@ uint64_t object_in_slot(struct jvm *jvm, uint64_t address)
 
 struct java_class *class_of(struct jvm *jvm, uint64_t object)
 {
+	if (!object)
+		return NULL;
 	struct java_class *class = class_at(
 		jvm, unpack(jvm, &jvm->class_pointers, object + jvm->layout->object_class));
-	jvm->losses += object && !class;
+	jvm->losses += !class;
 	return class;
 }
 
@@ -56,6 +59,55 @@ uint64_t number_field(struct jvm *jvm, uint64_t object, const char *name, size_t
 {
 	uint64_t offset = class_field_offset(jvm, class_of(jvm, object), name);
 	return offset ? jvm_number(jvm, object + offset, size) : 0;
+}
+
+uint64_t static_field(struct jvm *jvm, struct java_class *class, const char *name)
+{
+	const struct field *field = declared_field(jvm, class, name);
+	if (!field || !field->is_static)
+		return 0;
+	uint64_t mirror = object_in_handle(jvm, class->address + jvm->layout->class_mirror);
+	return mirror ? mirror + field->offset : 0;
+}
+
+// Returns the address of the first element. The length is 0 unless the class's name begins so.
+static uint64_t open_array(struct jvm *jvm, uint64_t array, const char *kind, size_t *length)
+{
+	uint64_t length_at = jvm->layout->object_class + (jvm->class_pointers.is_narrow ? 4 : 8);
+	const struct java_class *class = class_of(jvm, array);
+	*length =
+		class && starts_with(class->name, kind) ? jvm_number(jvm, array + length_at, 4) : 0;
+	return array + roundup(length_at + 4, 8);
+}
+
+void add_elements(struct jvm *jvm, uint64_t array, object_list *elements)
+{
+	size_t length, losses = jvm->losses;
+	uint64_t first = open_array(jvm, array, "[L", &length);
+	jvm->losses += length > LONGEST_LIST;
+	for (size_t i = 0; i < length && jvm->losses == losses; i++) {
+		uint64_t element = object_in_slot(jvm, first + i * (jvm->oops.is_narrow ? 4 : 8));
+		if (element)
+			*PUSH(jvm->arena, *elements) = element;
+	}
+}
+
+// While the map grows, it has two tables. A bin that has become a tree still has its chain, and
+// the nodes that only mark a bin have no key.
+void add_map_nodes(struct jvm *jvm, uint64_t map, object_list *nodes)
+{
+	object_list bins = { 0 };
+	struct map seen = { 0 };
+	add_elements(jvm, reference_field(jvm, map, "table"), &bins);
+	add_elements(jvm, reference_field(jvm, map, "nextTable"), &bins);
+	EACH (bin, bins) {
+		uint64_t first = reference_field(jvm, *bin, "first");
+		for (uint64_t node = first ? first : *bin;
+		     node && nodes->count < LONGEST_LIST && map_add_number(jvm->arena, &seen, node);
+		     node = reference_field(jvm, node, "next"))
+			if (reference_field(jvm, node, "key"))
+				*PUSH(jvm->arena, *nodes) = node;
+	}
 }
 
 static void add_utf16(struct text *text, const uint16_t *units, size_t count)
@@ -72,13 +124,10 @@ static void add_utf16(struct text *text, const uint16_t *units, size_t count)
 const char *java_string(struct jvm *jvm, uint64_t string)
 {
 	uint16_t units[LONGEST_STRING / 2];
-	uint64_t array = reference_field(jvm, string, "value"),
-		 length_at = jvm->layout->object_class + (jvm->class_pointers.is_narrow ? 4 : 8);
-	const struct java_class *class = class_of(jvm, array);
-	size_t size = jvm_number(jvm, array + length_at, 4);
+	size_t size;
+	uint64_t bytes = open_array(jvm, reference_field(jvm, string, "value"), "[B", &size);
 	size = MIN(size, sizeof units);
-	if (!class || !same(class->name, "[B") || !size ||
-	    !jvm_read(jvm, array + roundup(length_at + 4, 8), units, size))
+	if (!size || !jvm_read(jvm, bytes, units, size))
 		return NULL;
 	CLEANUP(text_free) struct text text = { 0 };
 	if (number_field(jvm, string, "coder", 1))

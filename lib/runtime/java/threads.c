@@ -88,8 +88,17 @@ uint64_t mounted_object(struct jvm *jvm, const struct java_thread *thread)
 	return own && member ? object_in_handle(jvm, thread->address + member) : own;
 }
 
+bool is_virtual(struct jvm *jvm, uint64_t object)
+{
+	const struct java_class *class = class_of(jvm, object);
+	return class && same(class->name, "java.lang.VirtualThread");
+}
+
 uint64_t java_thread_status(struct jvm *jvm, uint64_t object)
 {
+	enum { VIRTUAL_TERMINATED = 99 };
+	if (is_virtual(jvm, object))
+		return number_field(jvm, object, "state", 4) == VIRTUAL_TERMINATED ? TERMINATED : 0;
 	uint64_t holder = jvm->layout->major > 17 ? reference_field(jvm, object, "holder") : object;
 	return number_field(jvm, holder, "threadStatus", 4);
 }

@@ -3,19 +3,41 @@
 
 #include "runtime/java/waits.h"
 
+#include "runtime/java/collectors.h"
 #include "runtime/java/locks.h"
 #include "runtime/java/objects.h"
 #include "runtime/java/threads.h"
 
 #include <inttypes.h>
+#include <poll.h>
 
 struct waiter {
 	struct inspection *inspection;
 	struct jvm *jvm;
-	const struct java_thread *thread;
+	const struct java_thread *thread; // NULL for a virtual thread that is on no carrier
+	uint64_t object;                  // of the virtual thread, if there is one
 	const struct java_stack *stack;
 	struct strand *strand;
 };
+
+const char *virtual_thread_id(struct jvm *jvm, uint64_t object)
+{
+	return arena_format(jvm->arena, "v%" PRIu64, number_field(jvm, object, "tid", 8));
+}
+
+static void add_tag(struct waiter *waiter, const char *key, const char *value)
+{
+	*PUSH(waiter->jvm->arena, waiter->strand->tags) = (struct runtime_tag){ key, value };
+}
+
+static bool is_called_by(const struct java_stack *stack, const char *name)
+{
+	enum { REACH = 8 };
+	for (size_t i = 1; i < MIN(stack->count, REACH); i++)
+		if (same(stack->methods[i]->name, name))
+			return true;
+	return false;
+}
 
 // Locks of one class are numbered, from the second.
 static void add_name(struct waiter *waiter, const struct java_lock *lock)
@@ -43,6 +65,8 @@ static void add_owner(struct waiter *waiter, const struct java_lock *lock)
 		                   ? name
 		                   : arena_format(jvm->arena, "t%" PRIu64,
 		                                  number_field(jvm, lock->owner_object, "tid", 8));
+	} else if (!lock->owner && is_virtual(jvm, lock->owner_object)) {
+		owner.id = virtual_thread_id(jvm, lock->owner_object);
 	}
 	if (owner.tid || owner.id)
 		*PUSH(jvm->arena, waiter->inspection->owners) = owner;
@@ -84,47 +108,86 @@ static bool read_monitor_entry(struct waiter *waiter)
 static void note_timeout(struct waiter *waiter)
 {
 	struct jvm *jvm = waiter->jvm;
-	if (java_thread_status(jvm, thread_object(jvm, waiter->thread)) & WITH_TIMEOUT)
-		*PUSH(jvm->arena, waiter->strand->tags) = (struct runtime_tag){ "timed", "1" };
+	if (waiter->thread
+	            ? java_thread_status(jvm, thread_object(jvm, waiter->thread)) & WITH_TIMEOUT
+	            : is_called_by(waiter->stack, "java.lang.VirtualThread.parkNanos"))
+		add_tag(waiter, "timed", "1");
+}
+
+static void note_lost_objects(struct waiter *waiter)
+{
+	if (waiter->jvm->collector == Z_WITH_GENERATIONS)
+		note_java_gap(waiter->inspection, "unsupported",
+		              "generational ZGC does not tell where it has moved objects, so the "
+		              "locks of java.util.concurrent and some names are left out; use "
+		              "jstack -l");
+	else
+		note_java_gap(waiter->inspection, "missing",
+		              "the objects on which some Java threads are parked are not in the "
+		              "snapshot, or were being moved; capture the process again");
+}
+
+// Jobs stay in an executor's queue only while none of its workers is free.
+static bool has_backlog(struct jvm *jvm, uint64_t thread)
+{
+	uint64_t worker =
+		jvm->layout->major > 17
+			? reference_field(jvm, reference_field(jvm, thread, "holder"), "task")
+			: reference_field(jvm, thread, "target");
+	uint64_t queue = reference_field(jvm, reference_field(jvm, worker, "this$0"), "workQueue");
+	if (reference_field(jvm, queue, "items")) // an ArrayBlockingQueue
+		return number_field(jvm, queue, "count", 4);
+	return reference_field(
+		jvm, reference_field(jvm, reference_field(jvm, queue, "head"), "next"), "item");
+}
+
+static bool is_result(const struct java_class *class)
+{
+	return same(class->name, "java.util.concurrent.FutureTask") ||
+	       same(class->name, "java.util.concurrent.CompletableFuture$Signaller") ||
+	       same(class->name, "java.util.concurrent.CountDownLatch$Sync");
+}
+
+// A virtual thread is read while others run, so the lock's own queue must bear out its wait.
+static void read_blocker(struct waiter *waiter, const struct java_lock *lock,
+                         const struct java_class *class)
+{
+	struct jvm *jvm = waiter->jvm;
+	struct strand *strand = waiter->strand;
+	bool is_task = same(lock->how, "task"), is_held = lock->how && !is_task;
+	const char *doing =
+		arena_format(jvm->arena, "%s:%s", is_held ? "lock" : "park", class->name);
+	if (is_task && lock->owner && lock->owner != waiter->thread && lock->owner->tid) {
+		strand->doing = "join";
+		strand->joins = lock->owner->tid;
+	} else if (is_result(class) && has_backlog(jvm, waiter->object)) {
+		strand->doing = "starved";
+	} else if (is_held || ends_with(class->name, "Sync")) {
+		strand->has_moved |=
+			!waiter->thread && !is_queued(jvm, lock->object, waiter->object);
+		await_lock(waiter, doing, lock);
+	} else {
+		strand->doing = doing;
+		strand->awaits = lock->address;
+	}
 }
 
 static void read_park(struct waiter *waiter)
 {
 	struct jvm *jvm = waiter->jvm;
+	if (is_called_by(waiter->stack, "java.lang.VirtualThread.sleepNanos")) {
+		waiter->strand->doing = "sleep";
+		return;
+	}
 	size_t losses = jvm->losses;
-	struct java_lock lock = awaited_synchronizer(jvm, waiter->thread);
+	struct java_lock lock = awaited_synchronizer(jvm, waiter->object);
 	const struct java_class *class = class_of(jvm, lock.object);
-	if (jvm->losses > losses)
-		note_java_gap(waiter->inspection, "missing",
-		              jvm->collector == Z_WITH_GENERATIONS
-		                      ? "generational ZGC does not tell where it has moved "
-		                        "objects, so the "
-		                        "locks of java.util.concurrent and some names are left "
-		                        "out; use jstack -l"
-		                      : "the objects on which some Java threads are parked are not "
-		                        "in the "
-		                        "snapshot, or were being moved; capture the process again");
+	if ((jvm->losses > losses || !waiter->object) && !is_collecting(jvm))
+		note_lost_objects(waiter);
 	waiter->strand->doing = "park";
 	note_timeout(waiter);
-	if (!class || (lock.owner == waiter->thread && same(lock.how, "lock")))
-		return;
-	const char *doing =
-		arena_format(jvm->arena, "%s:%s", lock.how ? "lock" : "park", class->name);
-	if (lock.how || ends_with(class->name, "Sync")) {
-		await_lock(waiter, doing, &lock);
-	} else {
-		waiter->strand->doing = doing;
-		waiter->strand->awaits = lock.address;
-	}
-}
-
-static bool is_called_by(const struct java_stack *stack, const char *name)
-{
-	enum { REACH = 4 };
-	for (size_t i = 1; i < MIN(stack->count, REACH); i++)
-		if (same(stack->methods[i]->name, name))
-			return true;
-	return false;
+	if (class && !(lock.owner_object == waiter->object && same(lock.how, "lock")))
+		read_blocker(waiter, &lock, class);
 }
 
 static void read_object_wait(struct waiter *waiter)
@@ -153,11 +216,10 @@ static void read_wait_in_jvm(struct waiter *waiter)
 	if (lock.address)
 		await_lock(waiter, "init", &lock);
 	else
-		waiter->strand->doing = "jvm";
+		waiter->strand->doing = is_collecting(waiter->jvm) ? "gc" : "jvm";
 }
 
-void read_java_wait(struct inspection *inspection, const struct java_thread *thread,
-                    const struct java_stack *stack, struct strand *strand)
+static void read_blocked(struct waiter *waiter)
 {
 	static const struct {
 		const char *method;
@@ -169,13 +231,69 @@ void read_java_wait(struct inspection *inspection, const struct java_thread *thr
 		{ "java.lang.ref.Reference.waitForReferencePendingList", read_sleep },
 		{ "*", read_wait_in_jvm },
 	};
-	struct jvm *jvm = inspection->state;
-	struct waiter waiter = { inspection, jvm, thread, stack, strand };
-	if (!stack->count || stack->native_start == stack->native_end ||
-	    !is_blocked_in_jvm(jvm, thread) || read_monitor_entry(&waiter))
+	if (read_monitor_entry(waiter))
 		return;
 	size_t kind = 0;
-	while (!glob_match(kinds[kind].method, stack->methods[0]->name))
+	while (!glob_match(kinds[kind].method, waiter->stack->methods[0]->name))
 		kind++;
-	kinds[kind].read(&waiter);
+	kinds[kind].read(waiter);
+}
+
+// A socket with a timeout waits in poll, for its one descriptor.
+static void read_poll(struct waiter *waiter, const struct task *task)
+{
+	struct jvm *jvm = waiter->jvm;
+	struct system_call call;
+	struct pollfd polled;
+	if (!same(waiter->stack->methods[0]->name, "sun.nio.ch.Net.poll") ||
+	    !arch_x86_64.in_syscall(task->slot, &jvm->space->code, &call) ||
+	    (uint32_t)call.argument[1] != 1 || call.argument[0] < waiter->stack->native_start ||
+	    call.argument[0] >= waiter->stack->native_end ||
+	    !jvm_read(jvm, call.argument[0], &polled, sizeof polled) ||
+	    is_called_by(waiter->stack, "sun.nio.ch.NioSocketImpl.accept"))
+		return;
+	add_tag(waiter, polled.events & POLLOUT ? "writes" : "reads",
+	        arena_format(jvm->arena, "%d", polled.fd));
+}
+
+static bool is_compiler(const struct waiter *waiter)
+{
+	return !waiter->stack->count && glob_match("* CompilerThread*", waiter->strand->name);
+}
+
+void read_java_wait(struct inspection *inspection, const struct task *task,
+                    const struct java_stack *stack, struct strand *strand)
+{
+	struct jvm *jvm = inspection->state;
+	const struct java_thread *thread = java_thread_of(jvm, task);
+	struct waiter waiter = {
+		inspection, jvm, thread, mounted_object(jvm, thread), stack, strand
+	};
+	if (is_compiler(&waiter))
+		strand->doing = is_blocked_in_jvm(jvm, thread) ? NULL : "compile";
+	if (!stack->count || stack->native_start == stack->native_end)
+		return;
+	if (is_blocked_in_jvm(jvm, thread))
+		read_blocked(&waiter);
+	else
+		read_poll(&waiter, task);
+	bool is_asleep = same(strand->doing, "sleep") || starts_with(strand->doing, "park");
+	if (is_asleep && jvm->lacks_carriers && is_virtual(jvm, waiter.object))
+		strand->doing = arena_format(jvm->arena, "pinned:%s", strand->doing);
+}
+
+void read_virtual_wait(struct inspection *inspection, const struct virtual_thread *thread,
+                       const struct java_stack *stack, struct strand *strand)
+{
+	struct jvm *jvm = inspection->state;
+	struct waiter waiter = { inspection, jvm, NULL, thread->object, stack, strand };
+	const struct runtime_tag *polled = map_get_number(&jvm->polled, thread->object);
+	if (!thread->is_parked) {
+		strand->doing = "runnable";
+	} else if (polled) {
+		strand->doing = same(polled->key, "reads") ? "read" : "write";
+		add_tag(&waiter, polled->key, polled->value);
+	} else {
+		read_park(&waiter);
+	}
 }
