@@ -17,6 +17,8 @@ static inline void report(void)
 		setvbuf(totals, buffers[0], _IOFBF, BUFSIZ);
 		setvbuf(details, buffers[1], _IOFBF, BUFSIZ);
 	}
+	rewind(totals);
+	rewind(details);
 	malloc_info(0, details);
 #if __GLIBC_PREREQ(2, 33)
 	struct mallinfo2 info = mallinfo2();
@@ -27,4 +29,5 @@ static inline void report(void)
 	        (size_t)info.arena, (size_t)info.uordblks, (size_t)info.fordblks,
 	        (size_t)info.fsmblks, (size_t)info.hblkhd, (size_t)info.hblks);
 	fflush(NULL);
+	CHECK(ftruncate(fileno(details), ftell(details)) == 0);
 }
