@@ -101,11 +101,6 @@ bool go_function_at(const struct go_table *table, uint64_t address, struct go_fu
 		.is_outermost = entry.flags & TOP_FRAME,
 		.switches_stacks = entry.flags & WRITES_SP,
 	};
-	struct place places[MOST_INLINED];
-	if (go_places_at(table, address, places, &entry.start) == 1) {
-		function->file = places[0].file;
-		function->line = places[0].line;
-	}
 	return true;
 }
 

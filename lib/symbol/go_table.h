@@ -33,8 +33,7 @@ struct go_table {
 
 struct go_function {
 	uint64_t entry, end;
-	const char *name, *file; // no file where the line is that of an inlined call
-	unsigned line;
+	const char *name;
 	int32_t frame_size; // at the address; negative if unknown
 	bool is_outermost, switches_stacks;
 };

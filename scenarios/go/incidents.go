@@ -49,6 +49,18 @@ var variants = map[string]func(){
 	"handlers":      func() { serve(func() { <-never }); await("[chan receive", crowd) },
 	"handlers-idle": func() { serve(func() {}); requests.Wait() },
 	"upstream":      upstream,
+	"readers-twice": readersTwice,
+	"offers":        func() { full := make(chan int); gather("[select", func() { offer(full) }) },
+	"offers-idle":   func() { gather("[select", func() { offer(nil) }) },
+	"exchange":      func() { exchange(true) },
+	"exchange-load": func() { exchange(false) },
+	"receivers":     receivers,
+	"ring-idle":     func() { go http.Serve(listen(), nil); await("[IO wait", 1); receivers() },
+	"broker":        func() { broker(true) },
+	"broker-slow":   func() { broker(false) },
+	"collect":       func() { collect(true) },
+	"collect-idle":  func() { collect(false) },
+	"groups":        func() { serve(fanOut); await("WaitGroup).Wait(", crowd) },
 }
 
 func main() {
@@ -335,9 +347,132 @@ func readers(first func(*table)) {
 	}
 }
 
+// Each of two readers is enough to keep the writer out.
+func readersTwice() {
+	readers(func(t *table) {
+		go t.scanTwice()
+		<-held
+		t.scanTwice()
+	})
+}
+
 func isAwaiting() bool {
 	dump := make([]byte, 1<<20)
 	return bytes.Contains(dump[:runtime.Stack(dump, true)], []byte("main.await("))
+}
+
+func offer(to chan int) {
+	select {
+	case to <- 1:
+	case <-never:
+	case <-held:
+	}
+}
+
+func talk(out, in chan int) {
+	announce("partner")
+	for {
+		out <- 1
+		<-in
+	}
+}
+
+func answer(in, out chan int) {
+	announce("partner")
+	for value := range in {
+		out <- value
+	}
+}
+
+// If both talk first, neither gets to listen.
+func exchange(bothTalk bool) {
+	a, b := make(chan int), make(chan int)
+	go talk(a, b)
+	if bothTalk {
+		go talk(b, a)
+		await("[chan send", 2)
+	} else {
+		go answer(a, b)
+	}
+}
+
+// A deadlock, unless a request can still come and set them going.
+func receivers() {
+	a, b := make(chan int), make(chan int)
+	go answer(a, b)
+	go answer(b, a)
+	await("[chan receive", 2)
+}
+
+func (s *store) publish(events chan int) {
+	announce("holder")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held <- true
+	events <- s.value
+}
+
+func (s *store) subscribe(events chan int, handle func()) {
+	announce("subscriber")
+	for {
+		handle()
+		select {
+		case <-events:
+		case <-never:
+		}
+	}
+}
+
+// The publisher sends under a lock, which its subscriber may need.
+func broker(needsLock bool) {
+	s, events := new(store), make(chan int)
+	start(func() { s.publish(events) })
+	if needsLock {
+		go s.subscribe(events, s.get)
+		await("Mutex).Lock(", 1)
+	} else {
+		go s.subscribe(events, rest)
+		gather("(*store).get(", s.get)
+	}
+	await("[chan send", 1)
+}
+
+// The results are read only after the wait for those who send them.
+func collect(waitsFirst bool) {
+	var workers sync.WaitGroup
+	jobs, results := make(chan int, crowd), make(chan int)
+	for i := 0; i < crowd; i++ {
+		workers.Add(1)
+		go func() {
+			defer workers.Done()
+			for job := range jobs {
+				results <- job
+			}
+		}()
+	}
+	go func() {
+		announce("partner")
+		workers.Wait()
+		for range results {
+		}
+	}()
+	await("WaitGroup).Wait(", 1)
+	if !waitsFirst {
+		await("[chan receive", crowd)
+		return
+	}
+	for i := 0; i < crowd; i++ {
+		jobs <- i
+	}
+	await("[chan send", crowd)
+}
+
+// One Done is missing.
+func fanOut() {
+	var parts sync.WaitGroup
+	parts.Add(2)
+	go parts.Done()
+	parts.Wait()
 }
 
 var listeners []net.Listener

@@ -2,8 +2,6 @@
 package main
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -70,8 +68,9 @@ var waits = []func(){
 		changed.Wait()
 	},
 	func() {
-		listener, _ := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		listener.Accept()
+		reader, writer, _ := os.Pipe()
+		reader.Read(make([]byte, 1))
+		writer.Close()
 	},
 	func() {
 		ends := make([]int, 2)
@@ -109,6 +108,6 @@ func main() {
 		time.Sleep(time.Millisecond)
 	}
 	runtime.GC()
-	fmt.Println("ready 0")
+	os.Stdout.WriteString("ready 0\n")
 	time.Sleep(time.Hour)
 }

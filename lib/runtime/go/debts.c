@@ -8,19 +8,40 @@
 enum { MOST_STEPS = 4096, MOST_FORKS = 512, MOST_NESTED = 3, LONGEST_HELPER = 1024 };
 enum { MOST_FRAMES_AUDITED = 256, MOST_DEFERS = 64, DEFER_CLOSURE = 24 };
 
-enum effect { NO_EFFECT, TAKES, RELEASES, IS_TAKING, IS_HELPER, ENDS_PATH };
+enum { MOST_TAKEN = 6, MOST_CASES = 64 };
 
-// The first match counts. A lock is its methods' first argument.
+enum effect {
+	NO_EFFECT,
+	TAKES,
+	RELEASES,
+	COUNTS,
+	SERVES,
+	SELECTS,
+	IS_TAKING,
+	IS_HELPER,
+	ENDS_PATH
+};
+
+// The first match counts.
 static const struct callee {
 	const char *pattern;
 	enum effect effect;
 	uint8_t word;
+	enum x86_register object; // RAX has the first argument
 } callees[] = {
 	{ "runtime.*anic*", ENDS_PATH },
 	{ "runtime.throw", ENDS_PATH },
 	{ "runtime.morestack*", ENDS_PATH },
 	{ "runtime.gcWriteBarrier*", ENDS_PATH }, // another path skips it, and keeps the registers
+	{ "runtime.chansend1", SERVES },
+	{ "runtime.selectnbsend", SERVES },
+	{ "runtime.closechan", SERVES },
+	{ "runtime.chanrecv*", SERVES, CHANNEL_ROOM },
+	{ "runtime.selectnbrecv", SERVES, CHANNEL_ROOM, RBX },
+	{ "runtime.selectgo", SELECTS },
 	{ "runtime.*", NO_EFFECT },
+	{ "sync.(*WaitGroup).Add", COUNTS },
+	{ "sync.(*WaitGroup).Done", SERVES },
 	{ "*sync.(*Mutex).Lock", TAKES },
 	{ "*sync.(*Mutex).TryLock", TAKES },
 	{ "*sync.(*Mutex).Unlock", RELEASES },
@@ -37,6 +58,11 @@ static const struct callee {
 	{ "*.func*", IS_HELPER },
 	{ "*.deferwrap*", IS_HELPER },
 	{ "*", NO_EFFECT },
+};
+
+struct words {
+	uint64_t at[MOST_TAKEN];
+	size_t count;
 };
 
 struct path {
@@ -102,15 +128,36 @@ static void take(struct auditor *auditor, struct path *path, struct value word)
 		add_word(&path->taken, word.is_known ? word.bits : UNKNOWN_WORD);
 }
 
+static void owe(struct auditor *auditor, struct value word)
+{
+	auditor->may_release = true;
+	if (is_contended(auditor, word))
+		*PUSH(auditor->survey->inspection->arena, auditor->owed) = word.bits;
+}
+
+// The arguments are an array of cases, each a channel and a value, and how many of them send and
+// then receive.
+static void owe_cases(struct auditor *auditor, const struct machine *machine)
+{
+	const struct value *cases = &machine->reg[RAX], *sends = &machine->reg[RDI],
+			   *receives = &machine->reg[RSI];
+	for (size_t i = 0; sends->is_known && receives->is_known &&
+	                   i < MIN(sends->bits + receives->bits, MOST_CASES);
+	     i++) {
+		struct value word = machine_load(
+			machine, (struct value){ cases->bits + 16 * i, cases->is_known });
+		word.bits += i < sends->bits ? 0 : CHANNEL_ROOM;
+		owe(auditor, word);
+	}
+}
+
 // A lock whose address was unknown may be any.
 static void release(struct auditor *auditor, struct path *path, struct value word)
 {
 	auditor->may_release = true;
-	if ((word.is_known && remove_word(&path->taken, word.bits)) ||
-	    remove_word(&path->taken, UNKNOWN_WORD) || !is_contended(auditor, word))
-		return;
-	remove_word(&auditor->owed, word.bits);
-	add_word(&auditor->owed, word.bits);
+	if (!(word.is_known && remove_word(&path->taken, word.bits)) &&
+	    !remove_word(&path->taken, UNKNOWN_WORD))
+		owe(auditor, word);
 }
 
 // Inlined, Lock is a compare-and-swap, RLock adds 1, and both Unlock and RUnlock add -1.
@@ -133,7 +180,8 @@ static bool follow_call(struct auditor *auditor, struct path *path, struct value
 {
 	struct machine *machine = &path->machine;
 	const struct callee *callee = callee_at(auditor, target.is_known ? target.bits : 0);
-	struct value word = { machine->reg[RAX].bits + callee->word, machine->reg[RAX].is_known };
+	struct value word = machine->reg[callee->object], count = machine->reg[RBX];
+	word.bits += callee->word;
 	if (callee->effect == IS_HELPER && path->depth < MOST_NESTED) {
 		path->callers[path->depth].pc = machine->pc;
 		path->callers[path->depth++].sp = machine->reg[RSP];
@@ -145,6 +193,11 @@ static bool follow_call(struct auditor *auditor, struct path *path, struct value
 		take(auditor, path, word);
 	else if (callee->effect == RELEASES)
 		release(auditor, path, word);
+	else if (callee->effect == SERVES ||
+	         (callee->effect == COUNTS && count.is_known && (int64_t)count.bits < 0))
+		owe(auditor, word);
+	else if (callee->effect == SELECTS)
+		owe_cases(auditor, machine);
 	machine_forget_registers(machine);
 	return callee->effect != ENDS_PATH;
 }

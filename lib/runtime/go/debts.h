@@ -1,25 +1,17 @@
 // Go's locks record no holder. But a goroutine that is going to release a lock, without taking it
-// first, must have it now: it owes a release.
+// first, must have it now: it owes a release. In the same way it can owe a WaitGroup's Done, or a
+// send or a receive on a channel.
 #pragma once
 
-#include "runtime/go/go.h"
+#include "runtime/go/locks.h"
 
-// A lock is taken and released by changing one word: its first, or an RWMutex's count of readers.
-// A file's lock for writing goes by its semaphore.
-enum { RWMUTEX_READERS = 16, FILE_WRITERS = 12 };
-
-enum { MOST_TAKEN = 6, UNKNOWN_WORD = 0 };
-
-struct words {
-	uint64_t at[MOST_TAKEN];
-	size_t count;
-};
+enum { UNKNOWN_WORD = 0 };
 
 struct auditor {
 	struct go_survey *survey;
-	size_t steps;      // instructions followed, for all goroutines
-	struct words owed; // by the latest goroutine, among the words of contended locks
-	bool may_release;  // another goroutine with these frames might owe something
+	size_t steps;        // instructions followed, for all goroutines
+	LIST(uint64_t) owed; // by the latest goroutine, among the words of contended locks
+	bool may_release;    // another goroutine with these frames might owe something
 	struct walk *walk;
 };
 

@@ -51,4 +51,11 @@ static bool next_thread(struct inspection *inspection, struct strand *strand)
 	return false;
 }
 
-const struct runtime go_runtime = { "go", go_open, go_glance, go_survey, read_thread, next_thread };
+const struct runtime go_runtime = {
+	.lang = "go",
+	.open = go_open,
+	.glance = go_glance,
+	.survey = go_survey,
+	.read_thread = read_thread,
+	.next_thread = next_thread,
+};

@@ -7,12 +7,13 @@
 struct go_offsets {
 	unsigned since; // the minor version
 	uint16_t syscall_sp, status, creator, waiting;
-	uint16_t defer_link, sudog_channel, m_current;
+	uint16_t defer_link, sudog_channel, m_current, channel_senders, panic_value;
 };
 
 // The fields of runtime.g that have not moved, and those that keep their distance from its status.
-enum { G_LOW = 0, G_HIGH = 8, G_DEFER = 40, G_M = 48, G_SP = 56, G_PC = 64, G_SELF = 72 };
-enum { STATUS_TO_ID = 8, STATUS_TO_REASON = 32, G_SIZE = 336 };
+enum { G_LOW = 0, G_HIGH = 8, G_PANIC = 32, G_DEFER = 40, G_M = 48 };
+enum { G_SP = 56, G_PC = 64, G_SELF = 72 };
+enum { STATUS_TO_ID = 8, STATUS_TO_SINCE = 24, STATUS_TO_REASON = 32, G_SIZE = 336 };
 
 enum { MOST_REASONS = 128 };
 
@@ -31,17 +32,10 @@ enum { G_COPYING = 8, G_PREEMPTED, G_LEAKED, G_SPARE };
 struct g {
 	uint64_t low, high; // of its stack
 	uint64_t sp, pc;    // where it stopped, or entered a system call
-	uint64_t id, m, defers, creator, waiting;
+	uint64_t id, m, panic, defers, creator, waiting;
+	uint64_t since; // when a garbage collection first found it in this wait, or 0
 	uint32_t status;
 	uint8_t reason;
-};
-
-// A call that waits for a lock.
-struct locking {
-	const char *function, *doing;
-	uint8_t semaphore; // where in the lock the word is that it sleeps on
-	uint8_t word;      // and the word that it changes
-	bool is_rwlock;
 };
 
 // A stack that many goroutines may have. Go's frames have fixed sizes, so they differ only in base.
@@ -62,7 +56,7 @@ struct goroutine {
 	const char *doing;
 	uint64_t awaits;
 	struct go_lock *lock; // that it waits for, or NULL
-	bool has_moved;
+	bool has_moved, has_waited_long;
 };
 
 struct go_survey {
@@ -83,6 +77,12 @@ bool go_read_g(struct space *space, const struct go_layout *layout, uint64_t add
 void go_glance(struct inspection *inspection, const struct task *const *held, size_t count);
 bool go_survey(struct inspection *inspection);
 void undo_relay(struct space *space);
+
+// A capture reads one goroutine after another, and each before its stack, while the program runs.
+static inline bool is_captured(const struct snapshot *snapshot)
+{
+	return snapshot->live.read || snapshot->facts;
+}
 
 // The kernel's threads, by where their stacks end.
 struct carrier {
@@ -106,6 +106,7 @@ void trace_goroutine(struct tracer *tracer, const struct g *g, struct goroutine 
 const struct site *go_site(const struct go_survey *survey, const struct stack_frame *frame);
 const char *go_frame_function(const struct go_survey *survey, const struct stack_frame *frame);
 
-void find_locking(const struct go_survey *survey, struct trace *trace);
-void note_lock_wait(struct go_survey *survey, struct goroutine *goroutine);
-void infer_go_holders(struct go_survey *survey);
+// Each returns NULL unless the stack shows that the runtime is ending the process in that way.
+const char *panic_words(const struct go_survey *survey, const struct goroutine *goroutine,
+                        uint64_t panic);
+const char *throw_words(const struct go_survey *survey, const struct stack *stack);

@@ -119,6 +119,8 @@ void machine_execute(struct machine *machine, const struct x86_instruction *op)
 		*reg = constant;
 	else if (op->opcode == 0xc7)
 		set_operand(machine, op, constant);
+	else if (op->opcode == 0x31 && op->rm == op->reg)
+		*reg = (struct value){ 0, true };
 	else if (op->opcode == 0x05)
 		machine->reg[RAX] = plus(machine->reg[RAX], op->immediate);
 	else if (has_constant && (op->extension == ADD || op->extension == SUBTRACT))

@@ -1,6 +1,6 @@
 // The list of goroutines, and what each is doing.
 
-#include "runtime/go/go.h"
+#include "runtime/go/locks.h"
 
 #include "arch/x86_64.h"
 
@@ -34,6 +34,8 @@ bool go_read_g(struct space *space, const struct go_layout *layout, uint64_t add
 		.pc = field(bytes, stopped + G_PC - G_SP),
 		.id = field(bytes, at->status + STATUS_TO_ID),
 		.m = field(bytes, G_M),
+		.panic = field(bytes, G_PANIC),
+		.since = field(bytes, at->status + STATUS_TO_SINCE),
 		.defers = field(bytes, G_DEFER),
 		.creator = field(bytes, at->creator),
 		.waiting = field(bytes, at->waiting),
@@ -89,11 +91,11 @@ static void note_wait(struct go_survey *survey, const struct g *g, struct gorout
 	goroutine->doing = goroutine->has_moved ? "running" : doing_of(layout, g, goroutine->trace);
 	if (goroutine->has_moved || (g->status != G_WAITING && g->status != G_LEAKED))
 		return;
+	goroutine->has_waited_long = g->since;
 	if (goroutine->trace->locking)
 		note_lock_wait(survey, goroutine);
-	else if (g->waiting && starts_with(goroutine->doing, "chan "))
-		snapshot_word(survey->inspection->space->snapshot,
-		              g->waiting + layout->offsets->sudog_channel, &goroutine->awaits);
+	else if (g->waiting)
+		note_channel_wait(survey, g, goroutine);
 }
 
 static bool add_goroutine(struct tracer *tracer, uint64_t address, struct map *ids)
@@ -112,6 +114,8 @@ static bool add_goroutine(struct tracer *tracer, uint64_t address, struct map *i
 	trace_goroutine(tracer, &g, goroutine);
 	if (!goroutine->task)
 		note_wait(survey, &g, goroutine);
+	else if (g.panic && !inspection->last_words)
+		inspection->last_words = panic_words(survey, goroutine, g.panic);
 	inspection->own_threads += !goroutine->task;
 	return true;
 }
@@ -129,6 +133,9 @@ static void add_goroutines(struct go_survey *survey, uint64_t array, size_t coun
 	tracer_start(&tracer, survey);
 	for (; done < listed && survey->frames < MOST_FRAMES_IN_ALL; done++)
 		lost += !add_goroutine(&tracer, addresses[done], &ids);
+	EACH (carrier, tracer.carriers)
+		if (!inspection->last_words)
+			inspection->last_words = throw_words(survey, &carrier->trace->stack);
 	if (done < listed || done == MOST_GOROUTINES)
 		note_runtime_gap(inspection, "limit",
 		                 "only the first %zu of %zu goroutines were read", done, count);

@@ -1,6 +1,6 @@
 // A goroutine's stack: from where it stopped, or from the kernel thread that it is on.
 
-#include "runtime/go/go.h"
+#include "runtime/go/locks.h"
 
 // runtime.goexit, the outermost frame, is no further than this from the top of the stack.
 enum { TOP_SLACK = 128 };
@@ -135,11 +135,10 @@ static struct carrier *carrier_on_own_stack(struct tracer *tracer, const struct 
 	return carrier;
 }
 
-// A slim capture reads a goroutine and its stack at different times, while the program runs.
 static bool may_have_moved(const struct snapshot *snapshot, const struct stack *stack)
 {
-	return (snapshot->live.read || snapshot->facts) &&
-	       snapshot->expected_size <= snapshot->file_size && !same(stack->stop, "limit");
+	return is_captured(snapshot) && snapshot->expected_size <= snapshot->file_size &&
+	       !same(stack->stop, "limit");
 }
 
 void trace_goroutine(struct tracer *tracer, const struct g *g, struct goroutine *goroutine)
