@@ -1,26 +1,49 @@
 #!/usr/bin/env -S -u POSIXLY_CORRECT LC_ALL=C gawk -E
-# Keeps or drops whole threads. It is also the model for a stage of your own: read() and take()
-# suit any filter, and finish_snapshot() is where one does its work.
+# Keeps or drops whole threads. It is also the model for a stage of your own: the rules at the top
+# and "Reading" suit any filter, and finish_snapshot() is where one does its work.
 #
 # -E keeps gawk from reading our options, and from taking a file named a=b for an assignment.
 
 BEGIN {
 	FS = OFS = "\t"
 	# Each type's columns: text, word, count, address, number or bytes, as in formats/records.def.
-	# First come those that are about the thread in field 2.
-	set_pairs(of_thread, "thread wttttt frame wcattct kframe wct syscall wtnnnnnn register wwn " \
-		"signal wwta ref wat value wcttt owner wwt hold wwt wait wwt deadlock wcww " \
+	# First come the facts about the thread in field 2, then what is derived about it.
+	set_pairs(is_fact, facts = "thread wttttt frame wcattct kframe wct syscall wtnnnnnn " \
+		"register wwn signal wwta ref wat value wcttt")
+	set_pairs(of_thread, facts " owner wwt hold wwt wait wwt deadlock wcww " \
 		"finding twcwttt evidence twt advice twt")
 	set_pairs(other, "snapshot ctt process tttt module taattt memory tab symbol tact " \
 		"map taatntct fd tctt lock wttc change wttt")
 	set_pairs(long_name, "e function s state n name t tid " \
 		"v invert-match i ignore-case F fixed-strings h help")
 
+	plain_record = "^(end" alternatives(of_thread) alternatives(other) ")" \
+		"(\t[a-z_]+=[^\t\r\\\\]*[^\t\r\\\\ ])*$"
 	parse_arguments()
-	for (i = 1; i <= files && read(file[i]); i++)
-		continue
-	exit troubled ? 2 : !selected
+	run_tid = ""
+	delete is_wanted
+	wants_function = "function" in wanted
 }
+
+BEGINFILE {
+	if (ERRNO) {
+		complain(file_name[FILENAME] ": " ERRNO)
+		nextfile
+	}
+}
+
+# One match clears nearly every line. The few others are tidied, and checked field by field.
+$0 !~ plain_record {
+	if (!take_odd_line($0))
+		exit
+	next
+}
+
+{ take() }
+
+ENDFILE { finish_snapshot() }
+
+END { exit troubled ? 2 : !(selected || has_answered) }
 
 function set_pairs(table, text,    word, i) {
 	for (i = split(text, word, " "); i > 0; i -= 2)
@@ -53,7 +76,7 @@ function help() {
 
 function misuse(message) {
 	complain(message "; see 'ap-grep --help'")
-	exit 2
+	exit
 }
 
 function takes_value(name) {
@@ -69,7 +92,8 @@ function next_argument(spelling) {
 function set_option(name, value,    word, i) {
 	if (name == "help" || name == "version") {
 		print name == "help" ? help() : "ap-grep @VERSION@"
-		exit 0
+		has_answered = 1
+		exit
 	}
 	if (name == "state" || name == "tid") {
 		if (!split(value, word, ","))
@@ -117,6 +141,12 @@ function check_patterns(name,    pattern) {
 	}
 }
 
+# To gawk, a name such as /inet/tcp/0/host/80 is a connection; /./ makes it a file.
+function add_file(name,    path) {
+	ARGV[ARGC++] = path = name == "-" ? name : name ~ /^\// ? "/." name : "./" name
+	file_name[path] = name == "-" ? "standard input" : name
+}
+
 function parse_arguments(    word, operand, operands, only_operands, i) {
 	delete wanted
 	for (argument = 1; argument < ARGC; argument++) {
@@ -134,15 +164,33 @@ function parse_arguments(    word, operand, operands, only_operands, i) {
 		misuse("give a pattern, or one of --function, --state, --name and --tid")
 	if (!length(wanted))
 		set_option("function", operand[++i])
-	while (++i <= operands)
-		file[++files] = operand[i]
-	if (!files)
-		file[++files] = "-"
+	for (ARGC = 1; ++i <= operands;)
+		add_file(operand[i])
+	if (ARGC == 1)
+		add_file("-")
 	check_patterns("function")
 	check_patterns("name")
 }
 
 # Reading
+
+# The table's types with their columns, as part of a regular expression. It leaves out escapes,
+# and whatever else is rare.
+function alternatives(table,    form, type, i, text) {
+	form["w"] = "[^-\t\r\\\\]([^\t\r\\\\]*[^\t\r\\\\ ])?"
+	form["t"] = "[^\t\r\\\\]*[^\t\r\\\\ ]"
+	form["c"] = "(-|[0-9]+)"
+	form["a"] = form["n"] = "(-|0x[0-9a-f]+)"
+	form["b"] = "([0-9a-f][0-9a-f])+"
+	for (type in table) {
+		if (type == "snapshot")
+			continue
+		text = text "|" type
+		for (i = 1; i <= length(table[type]); i++)
+			text = text "\t" form[substr(table[type], i, 1)]
+	}
+	return text
+}
 
 function fits(field, kind) {
 	if (field == "-" || kind == "t")
@@ -182,55 +230,68 @@ function fault() {
 	return ""
 }
 
-# Adds a line to the snapshot. Returns false if it is malformed.
-function take(text, where, is_unfinished,    why) {
-	if (text ~ /^\357\273\277|[ \t]$/)
-		gsub(/^\357\273\277|[ \t]+$/, "", text)
-	if (text == "")
-		return 1
-	$0 = text
-	if (!/^#/ && (why = fault())) {
-		complain(where ": " why)
-		return is_unfinished && is_open # half a line is where the stream was cut
+# Returns false if the line is malformed. Carriage returns may part it into several.
+function take_odd_line(text,    part, parts, i, why) {
+	sub(/\r$/, "", text)
+	parts = split(text, part, "\r")
+	for (i = 1; i <= parts; i++) {
+		FNR += i > 1
+		$0 = gensub(/^\357\273\277|[ \t]+$/, "", "g", part[i])
+		if ($0 == "")
+			continue
+		if (!/^#/ && (why = fault())) {
+			complain(file_name[FILENAME] ":" FNR ": " why)
+			return RT == "" && i == parts && is_open # half a line is where the stream was cut
+		}
+		take()
 	}
+	return 1
+}
+
+# Adds the record in $0 to the snapshot. A run of facts about one thread is kept as one piece.
+function take(    text) {
+	if ($1 in is_fact) {
+		if ($2 != run_tid) {
+			end_run()
+			run_tid = $2 ""
+		}
+		run = run $0 "\n"
+		if ($1 == "thread")
+			note_thread()
+		else if ($1 == "frame" && !is_run_settled)
+			note_frame()
+		return
+	}
+	end_run()
 	if ($1 == "snapshot") {
+		text = $0
 		finish_snapshot()
 		$0 = text
 		is_open = 1
+	} else if ($1 == "process") {
+		is_pid[$2]
 	}
-	line[++lines] = text
-	note()
+	piece[++pieces] = $0 "\n"
 	if ($1 == "end") {
 		is_open = 0
 		finish_snapshot()
 	}
-	return 1
 }
 
-function read(name,    path, got, text, number, part, parts, i) {
-	# To gawk, a name such as /inet/tcp/0/host/80 is a connection; /./ makes it a file.
-	path = name == "-" ? "/dev/stdin" : name ~ /^\// ? "/." name : "./" name
-	name = name == "-" ? "standard input" : name
-	while ((got = (getline text <path)) > 0) {
-		sub(/\r$/, "", text)
-		parts = split(text, part, "\r")
-		number += !parts
-		for (i = 1; i <= parts; i++)
-			if (!take(part[i], name ":" ++number, RT == "" && i == parts))
-				return 0
-	}
-	if (got < 0)
-		complain(name ": " ERRNO)
-	close(path)
-	finish_snapshot()
-	return 1
+function end_run() {
+	if (run == "")
+		return
+	piece[++pieces] = run
+	tid_of[pieces] = run_tid
+	run = run_tid = is_run_settled = ""
 }
 
 # The value of a tag of the record in $0, whose tags begin at that field; or "".
 function tag(key, first,    i) {
-	for (i = first; i <= NF; i++)
-		if (index($i, key "=") == 1)
-			return substr($i, length(key) + 2)
+	if (index($0, "\t" key "="))
+		for (i = first; i <= NF; i++)
+			if (index($i, key "=") == 1)
+				return substr($i, length(key) + 2)
 	return ""
 }
 
@@ -248,40 +309,38 @@ function unescaped(field,    plain, at, code) {
 # Choosing threads
 
 function matches(name, field,    text, pattern, found) {
-	if (!(name in wanted) || field == "-")
+	if (field == "-")
 		return 0
-	if ((name, field) in tried)
-		return tried[name, field]
 	text = unescaped(field)
-	IGNORECASE = flag["ignore-case"]
+	if (flag["ignore-case"]) # setting it is slow, even to 0
+		IGNORECASE = 1
 	for (pattern in wanted[name])
 		found += flag["fixed-strings"] ? pattern == "" || index(text, pattern) : text ~ pattern
-	IGNORECASE = 0
-	return tried[name, field] = found
+	if (IGNORECASE)
+		IGNORECASE = 0
+	return found
 }
 
 function note_thread() {
+	is_thread[$2]
 	weight[$2] = tag("weight", 8)
 	if ("state" in wanted && $5 == "-" && !unclassified++)
 		complain("thread " $2 " has no state; put ap-classify before --state")
-	if (matches("name", $4))
+	if ("name" in wanted && matches("name", $4))
 		satisfies[$2, "name"]
 	if ("state" in wanted && ($5 in wanted["state"] || $6 in wanted["state"] ||
 	                          "idle" in wanted["state"] && tag("idle", 8) == 1))
 		satisfies[$2, "state"]
 }
 
-# Remembers what the record in $0 says of its thread.
-function note() {
-	if ($1 == "process")
-		is_pid[$2]
-	if ($1 != "thread" && $1 != "frame")
-		return
-	is_thread[$2]
-	if ($1 == "thread")
-		note_thread()
-	else if (matches("function", $5 != "-" || $8 == "-" ? $5 : $8 "+" tag("offset", 9)))
-		satisfies[$2, "function"]
+# Once a function has matched, the rest of the stack has nothing to add.
+function note_frame(    label) {
+	is_thread[run_tid]
+	label = $5 != "-" || $8 == "-" ? $5 "" : $8 "+" tag("offset", 9)
+	if (!wants_function)
+		is_run_settled = 1
+	else if (label in is_wanted ? is_wanted[label] : is_wanted[label] = matches("function", label))
+		is_run_settled = satisfies[$2, "function"] = 1
 }
 
 function is_selected(tid,    name) {
@@ -293,12 +352,16 @@ function is_selected(tid,    name) {
 
 # Dropping what was derived from them
 
+function recall(i) {
+	$0 = substr(piece[i], 1, length(piece[i]) - 1)
+}
+
 # Finds the cycles, findings and waiters that are gone with the threads.
 function find_losses(    i) {
-	for (i = 1; i <= lines; i++) {
-		if (line[i] !~ /^(deadlock|finding|wait)\t/)
+	for (i = 1; i <= pieces; i++) {
+		if (i in tid_of || piece[i] !~ /^(deadlock|finding|wait)\t/)
 			continue
-		$0 = line[i]
+		recall(i)
 		if ($1 == "deadlock" && ($2 in dropped || $5 in dropped))
 			lost["cycle", $3]
 		else if ($1 == "finding" && $2 in dropped)
@@ -332,8 +395,13 @@ function survives() {
 
 function write_survivors(    i, has_stage) {
 	find_losses()
-	for (i = 1; i <= lines; i++) {
-		$0 = line[i]
+	for (i = 1; i <= pieces; i++) {
+		if (i in tid_of) {
+			if (!(tid_of[i] in dropped))
+				printf "%s", piece[i]
+			continue
+		}
+		recall(i)
 		has_stage += $1 == "stage" && $2 == "ap-grep"
 		if ($1 == "end" && !has_stage)
 			print "stage", "ap-grep", "by=ap-grep"
@@ -344,8 +412,8 @@ function write_survivors(    i, has_stage) {
 
 function warn_of_cut(    i, text) {
 	troubled = 1
-	for (i = 1; i <= lines; i++)
-		if (line[i] ~ /^warning\t.*\twhat=stream(\t|$)/)
+	for (i = 1; i <= pieces; i++)
+		if (piece[i] ~ /^warning\t.*\twhat=stream[\t\n]/)
 			return
 	text = "the stream is cut: a snapshot has no end record, so threads may be missing; " \
 		"check the stage or the copy that produced it"
@@ -354,6 +422,7 @@ function warn_of_cut(    i, text) {
 }
 
 function finish_snapshot(    tid, i) {
+	end_run()
 	delete dropped
 	for (tid in is_thread)
 		if (is_selected(tid))
@@ -363,12 +432,14 @@ function finish_snapshot(    tid, i) {
 	if (length(dropped))
 		write_survivors()
 	else
-		for (i = 1; i <= lines; i++)
-			print line[i]
+		for (i = 1; i <= pieces; i++)
+			printf "%s", piece[i]
 	if (is_open)
 		warn_of_cut()
 	fflush()
-	lines = is_open = 0
-	delete line; delete is_thread; delete is_pid; delete satisfies; delete weight
-	delete lost; delete waiters; delete tried
+	pieces = is_open = 0
+	delete piece; delete tid_of; delete is_thread; delete is_pid; delete satisfies
+	delete weight; delete lost; delete waiters
+	if (length(is_wanted) > 100000) # it serves a whole series, but must not grow with one
+		delete is_wanted
 }
