@@ -9,15 +9,17 @@ static struct rules rules;
 static const char *format = "text", *view = "report", *colour = "auto";
 static bool shows_all;
 
+static const char format_help[] = "by default the first of:"
+#define OUTPUT(variable, name, ...) " " name
+#include "render/outputs.def"
+	;
+
 static const struct cli cli = {
 	"ap-render",
 	"[OPTION]... [FILE]...",
 	"Print a stream as a report: the verdict first, then the locks, stacks and evidence.",
 	(const struct cli_option[]){
-		{ "format", 'f', "FORMAT",
-	          "text (the default), markdown, html, json, folded, flame, dot, buckets or "
-	          "heap-map",
-	          .text = &format },
+		{ "format", 'f', "FORMAT", format_help, .text = &format },
 		{ "view", 0, "VIEW", "report (the default), threads, summary, locks or contention",
 	          .text = &view },
 		{ "all", 'a', NULL, "leave out no stack, frame or finding", .flag = &shows_all },

@@ -62,7 +62,7 @@ static bool measure_holders(struct moment *moment, struct tally *tally)
 	return true;
 }
 
-// By rule alone: the culprit's function can differ from one sample to the next.
+// By rule and severity alone: the culprit's function can differ from one sample to the next.
 static bool measure_findings(struct moment *moment, struct tally *tally)
 {
 	EACH (finding, moment->findings) {

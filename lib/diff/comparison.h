@@ -98,9 +98,9 @@ void stills_note(struct arena *arena, struct side *side, struct moment *moment,
                  const struct thread *thread, struct stack *stack);
 void stills_write(const struct comparison *comparison, struct writer *out);
 
-// The change with this kind and subject in the index, which is added to the comparison if new.
+// The change with this kind, subject and severity in the index; added to the comparison if new.
 struct change *change_for(struct comparison *comparison, struct map *index, const char *kind,
-                          const char *subject);
+                          const char *subject, const char *severity);
 struct change *change_add(struct comparison *comparison, const char *kind, const char *subject);
 
 void comparison_write(const struct comparison *comparison, struct writer *out);

@@ -20,11 +20,17 @@ struct change *change_add(struct comparison *comparison, const char *kind, const
 }
 
 struct change *change_for(struct comparison *comparison, struct map *index, const char *kind,
-                          const char *subject)
+                          const char *subject, const char *severity)
 {
-	struct arena *arena = comparison->arena;
-	void **slot = map_slot_string(arena, index, arena_format(arena, "%s %s", kind, subject));
-	return *slot = *slot ? *slot : change_add(comparison, kind, subject);
+	struct text *key = &comparison->names.key;
+	text_clear(key);
+	text_add_word(key, kind);
+	text_add_word(key, subject);
+	text_add_word(key, severity);
+	void **slot = map_slot(comparison->arena, index, key->bytes, key->length);
+	struct change *change = *slot = *slot ? *slot : change_add(comparison, kind, subject);
+	change->severity = severity;
+	return change;
 }
 
 // A profile does not say how often it sampled, so only its proportions can be compared.

@@ -130,7 +130,8 @@ static void add_new_functions(struct comparison *comparison)
 			const char *label = function_label(arena, *function);
 			if (!function_is_identified(*function) || map_get_string(&old, label))
 				continue;
-			struct change *change = change_for(comparison, &index, "function", label);
+			struct change *change =
+				change_for(comparison, &index, "function", label, NULL);
 			if (change->counted != *match) // recursion counts once
 				change->value[BAD] += (*match)->value[BAD];
 			change->counted = *match;

@@ -68,6 +68,7 @@ void tally_add(struct tally *tally, struct measure measure)
 	text_add(&names->key, &(uintptr_t){ (uintptr_t)site }, sizeof(uintptr_t));
 	text_add_word(&names->key, measure.kind);
 	text_add_word(&names->key, measure.subject);
+	text_add_word(&names->key, measure.severity);
 	void **slot = map_slot(&sums->arena, &sums->by_key, names->key.bytes, names->key.length);
 	struct sum *sum = *slot = *slot ? *slot : new_sum(sums, measure, site);
 	sum->measure.value += measure.value;
@@ -115,13 +116,13 @@ static void enter(const struct tally *tally, enum unit unit, const struct sum *s
 	const char *subject = !sum->site ? measure->subject
 	                                 : arena_format(arena, "%s in %s", measure->subject,
 	                                                function_label(arena, sum->site));
-	struct change *change = change_for(tally->comparison, index, measure->kind, subject);
+	struct change *change =
+		change_for(tally->comparison, index, measure->kind, subject, measure->severity);
 	change->unit = unit;
 	change->value[tally->side->id] += unit == UNIT_THREADS
 	                                          ? measure->value * tally->side->scale
 	                                          : measure->value / (double)tally->samples;
 	change->text[tally->side->id] = measure->text;
-	change->severity = or_else(measure->severity, change->severity);
 	change->note = or_else(measure->note, change->note);
 }
 

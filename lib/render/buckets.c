@@ -31,7 +31,7 @@ static const char *keep(struct printer *printer, const char *string)
 	return *slot = *slot ? *slot : arena_string(&printer->arena, string);
 }
 
-void buckets_add(struct printer *printer, struct moment *moment)
+static void add_incident(struct printer *printer, struct moment *moment)
 {
 	const struct record *snapshot = moment->batch->snapshot;
 	struct signature signature = signature_of(moment);
@@ -109,7 +109,7 @@ static void add_bucket(struct printer *printer, const struct bucket *bucket)
 	text_format(out, shown < bucket->count ? " and %zu more\n" : "\n", bucket->count - shown);
 }
 
-void buckets_finish(struct printer *printer)
+static void finish(struct printer *printer)
 {
 	struct incidents *incidents = printer->state;
 	lend_names(&printer->arena, incidents);
@@ -125,3 +125,5 @@ void buckets_finish(struct printer *printer)
 	EACH (bucket, buckets)
 		add_bucket(printer, bucket);
 }
+
+const struct output buckets_output = { .report = add_incident, .finish = finish };

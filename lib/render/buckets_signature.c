@@ -140,7 +140,8 @@ static thread_list cycle_of(struct moment *moment, const struct thread *member)
 {
 	thread_list members = { 0 };
 	EACH (thread, moment->threads)
-		if ((*thread)->deadlock && same((*thread)->deadlock->field[DEADLOCK_CYCLE], member->deadlock->field[DEADLOCK_CYCLE]))
+		if ((*thread)->deadlock && same((*thread)->deadlock->field[DEADLOCK_CYCLE],
+		                                member->deadlock->field[DEADLOCK_CYCLE]))
 			*PUSH(moment->arena, members) = *thread;
 	return members;
 }
@@ -149,7 +150,8 @@ static thread_list cycle_of(struct moment *moment, const struct thread *member)
 static thread_list suspects(const struct signer *signer, const struct record *verdict)
 {
 	struct moment *moment = signer->moment;
-	const struct thread *culprit = verdict ? moment_thread(moment, verdict->field[FINDING_TID]) : NULL;
+	const struct thread *culprit =
+		verdict ? moment_thread(moment, verdict->field[FINDING_TID]) : NULL;
 	if (culprit && culprit->deadlock)
 		return cycle_of(moment, culprit);
 	if (culprit && culprit->frames.count)

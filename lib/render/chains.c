@@ -138,7 +138,8 @@ static bool heads_chain(const struct node *node)
 
 void show_chains(struct report *report)
 {
-	struct graph graph = graph_of(report->moment, report->shows_all ? SIZE_MAX : MOST_NODES);
+	struct graph graph =
+		graph_of(report->moment, report->shows_all ? SIZE_MAX : MOST_NODES, false);
 	EACH (each, graph.nodes) {
 		const struct node *head = *each;
 		if (!heads_chain(head))

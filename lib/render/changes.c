@@ -23,7 +23,9 @@ static const char *subject_words(struct moment *moment, const struct record *cha
 	if (stack)
 		return stack_words(moment, stack);
 	if (same(change->field[CHANGE_KIND], "finding") && record_tag(change, "note"))
-		return say(moment, "%s: %s", subject, record_tag(change, "note"));
+		return say(moment, "%s (%s): %s", subject,
+		           or_else(record_tag(change, "severity"), "no severity"),
+		           record_tag(change, "note"));
 	return subject;
 }
 
@@ -57,7 +59,7 @@ static const char **subjects_of(struct moment *moment, const record_list *change
 static void show_table(struct report *report, const record_list *changes, const char *column)
 {
 	struct moment *moment = report->moment;
-	struct table table = { .numeric = 7 };
+	struct table table = { .numeric = 7, .has_signs = true };
 	ADD_ROW(report, &table, "Good", "Bad", "Change", column);
 	size_t shown = shown_of(report, changes->count, MOST_ROWS);
 	const char **subjects = subjects_of(moment, changes, shown);
@@ -66,6 +68,7 @@ static void show_table(struct report *report, const record_list *changes, const 
 		ADD_ROW(report, &table, change_side_words(moment, change, CHANGE_BEFORE),
 		        change_side_words(moment, change, CHANGE_AFTER),
 		        change_words(moment, change), subjects[i]);
+		add_bar(report, &table, change_amount(change));
 	}
 	report->page->format->table(report->page, &table);
 	show_rest(report, shown, changes->count);

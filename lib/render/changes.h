@@ -3,7 +3,8 @@
 
 #include "render/report.h"
 
-double amount_in(const char *text); // 0 unless it is a number
+double amount_in(const char *text);                // 0 unless it is a number
+double change_amount(const struct record *change); // after less before; 0 for text
 bool change_is_growth(const struct record *change);
 struct thread *change_stack(struct moment *moment, const struct record *change); // or NULL
 

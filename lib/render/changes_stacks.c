@@ -117,8 +117,7 @@ void show_grown_stacks(struct report *report, const record_list *changes)
 	double largest = 0;
 	EACH (change, *changes) {
 		const struct thread *stack = change_stack(report->moment, *change);
-		double growth = amount_in((*change)->field[CHANGE_AFTER]) -
-		                amount_in((*change)->field[CHANGE_BEFORE]);
+		double growth = change_amount(*change);
 		if (!stack || !stack->frames.count || growth <= 0)
 			continue;
 		largest = MAX(largest, growth);

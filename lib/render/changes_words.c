@@ -15,7 +15,7 @@ double amount_in(const char *text)
 
 bool change_is_growth(const struct record *change)
 {
-	return amount_in(change->field[CHANGE_AFTER]) > amount_in(change->field[CHANGE_BEFORE]);
+	return change_amount(change) > 0;
 }
 
 struct thread *change_stack(struct moment *moment, const struct record *change)
@@ -45,6 +45,13 @@ static bool is_text(const struct record *change)
 	return is;
 }
 
+double change_amount(const struct record *change)
+{
+	return is_text(change) ? 0
+	                       : amount_in(change->field[CHANGE_AFTER]) -
+	                                 amount_in(change->field[CHANGE_BEFORE]);
+}
+
 const char *change_side_words(struct moment *moment, const struct record *change, size_t column)
 {
 	const char *value = change->field[column];
@@ -58,8 +65,7 @@ const char *change_side_words(struct moment *moment, const struct record *change
 const char *change_words(struct moment *moment, const struct record *change)
 {
 	const char *unit = record_tag(change, "unit");
-	double by =
-		amount_in(change->field[CHANGE_AFTER]) - amount_in(change->field[CHANGE_BEFORE]);
+	double by = change_amount(change);
 	if (is_text(change))
 		return or_else(record_tag(change, "how"), "changed");
 	return say(moment, "%c%s", by < 0 ? '-' : '+', amount_words(moment, fabs(by), unit));
@@ -67,5 +73,5 @@ const char *change_words(struct moment *moment, const struct record *change)
 
 const char *stack_words(struct moment *moment, const struct thread *stack)
 {
-	return say(moment, "%s%s", state_words(moment, stack), site_words(moment, stack));
+	return say(moment, "%s%s", state_words(moment, stack), telling_words(moment, stack));
 }

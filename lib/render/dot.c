@@ -91,10 +91,10 @@ static const char *note_on(struct moment *moment, const struct graph *graph)
 	                                              : "The stream has not been through ap-locks.";
 }
 
-void dot_add_graph(struct printer *printer, struct moment *moment)
+static void add_graph(struct printer *printer, struct moment *moment)
 {
 	struct graph graph =
-		graph_of(moment, printer->rendering->shows_all ? SIZE_MAX : MOST_NODES);
+		graph_of(moment, printer->rendering->shows_all ? SIZE_MAX : MOST_NODES, true);
 	struct text *out = &printer->out;
 	text_add_string(out, printer->reports ? "" : preamble);
 	text_format(out, "\tsubgraph cluster_%zu {\n", printer->reports + 1);
@@ -110,7 +110,9 @@ void dot_add_graph(struct printer *printer, struct moment *moment)
 	text_add_string(out, "\t}\n");
 }
 
-void dot_finish(struct printer *printer)
+static void finish(struct printer *printer)
 {
 	text_add_string(&printer->out, "}\n");
 }
+
+const struct output dot_output = { .report = add_graph, .finish = finish };

@@ -6,18 +6,10 @@
 
 #include <math.h>
 
-enum { WIDTH = 1200, ROW = 18, TITLE = 34, HEADER = 58, FOOTER = 26, LETTER = 7 };
+enum { WIDTH = 1200, ROW = 18, TITLE = 34, HEADER = 58, FOOTER = 26 };
 enum { LONGEST_NAME = 1000 };
 
-// A call takes the colour of a state that has this much of it.
-static const double NEARLY_ALL = 0.9;
-
-static const unsigned state_colours[] = {
-	[SHARE_RUNNING] = 0x7ccf8e,  [SHARE_BLOCKED] = 0xf58a7a, [SHARE_IO] = 0x7db9f2,
-	[SHARE_SLEEPING] = 0xf2cf66, [SHARE_IDLE] = 0xc3ccd6,    [SHARE_CRASHED] = 0xe08af0,
-	[SHARE_UNKNOWN] = 0xd9b99b,
-};
-enum { MIXED = 0xe6e0d4, UNCHANGED = 0xdfe1e5, APPEARED = 0xf4705f, VANISHED = 0x5fa3f0 };
+enum { MIXED = 0xe6e4df, UNCHANGED = 0xdfe1e5, APPEARED = 0xf4705f, VANISHED = 0x5fa3f0 };
 
 struct flame {
 	struct tree *tree;
@@ -37,6 +29,7 @@ static unsigned blend(unsigned from, unsigned to, double part)
 	return colour;
 }
 
+// A call has the colour of its commonest state but idle, and is paler the less it has of that.
 static unsigned colour_of(const struct flame *flame, const struct box *box)
 {
 	const double *shares = box->call->all->shares;
@@ -44,10 +37,13 @@ static unsigned colour_of(const struct flame *flame, const struct box *box)
 	if (flame->tree->diffs)
 		return blend(UNCHANGED, change > 0 ? APPEARED : VANISHED,
 		             fabs(change) / box->width);
-	for (enum share share = 0; share <= SHARE_UNKNOWN; share++)
-		if (shares[share] >= NEARLY_ALL * box->width)
-			return state_colours[share];
-	return MIXED;
+	enum share_kind most = SHARE_RUNNING;
+	for (enum share_kind share = 0; share <= SHARE_UNKNOWN; share++)
+		if (share != SHARE_IDLE && shares[share] > shares[most])
+			most = share;
+	if (shares[most] == 0)
+		return share_colours[SHARE_IDLE];
+	return blend(MIXED, share_colours[most], pow(shares[most] / box->width, 2));
 }
 
 static void describe_change(const struct flame *flame, const double *shares)
@@ -69,7 +65,7 @@ static void describe_states(const struct flame *flame, const struct box *box)
 	text_format(flame->svg, "%.0f %s%s, %.1f%%:", box->width, is_sampled ? "sample" : "thread",
 	            box->width == 1 ? "" : "s", 100 * box->width / flame->total);
 	const char *separator = " ";
-	for (enum share share = 0; share <= SHARE_UNKNOWN; share++) {
+	for (enum share_kind share = 0; share <= SHARE_UNKNOWN; share++) {
 		if (shares[share] == 0)
 			continue;
 		text_format(flame->svg, "%s%.0f %s", separator, shares[share], share_names[share]);
@@ -77,17 +73,67 @@ static void describe_states(const struct flame *flame, const struct box *box)
 	}
 }
 
+// "Pool<Job>::run(int)" gives "Pool<>::run(int)": the arguments of templates seldom fit.
+static const char *short_name(struct arena *arena, const char *name)
+{
+	if (*name == '<' || !strchr(name, '<') || !strstr(name, "::") || strstr(name, "operator<"))
+		return name;
+	char *copy = arena_string(arena, name), *to = copy;
+	size_t depth = 0;
+	for (const char *at = name; *at; at++) {
+		depth -= *at == '>' && depth;
+		if (!depth)
+			*to++ = *at;
+		depth += *at == '<';
+	}
+	*to = '\0';
+	return depth ? name : copy;
+}
+
+// A name in a package, a class or a module says most at its end. flame.js does the same.
+static void add_label(struct text *svg, const char *name, size_t room)
+{
+	size_t length = strlen(name);
+	if (length <= room || !strpbrk(name, ".:+")) {
+		markup_add_cut(svg, name, room);
+		return;
+	}
+	const char *tail = name + length - (room - 1);
+	while ((*tail & 0xc0) == 0x80)
+		tail++;
+	text_add_string(svg, "\u2026");
+	markup_add_cut(svg, tail, room - 1);
+}
+
+static void open_box(const struct flame *flame, const struct box *box, const char *label,
+                     bool is_thin)
+{
+	struct text *svg = flame->svg;
+	double idle = box->call->all->shares[SHARE_IDLE];
+	text_add_string(svg, is_thin ? "<g class=\"thin\"" : "<g");
+	if (idle > 0)
+		text_format(svg, " data-idle=\"%.6f\"", 100 * idle / flame->total);
+	if (label) {
+		text_add_string(svg, " data-label=\"");
+		markup_add_cut(svg, label, LONGEST_NAME);
+		text_add_char(svg, '"');
+	}
+	text_add_char(svg, '>');
+}
+
 // The first line of the title is the name, which the script fits to the box again.
 static void draw_box(const struct flame *flame, const struct box *box)
 {
 	struct text *svg = flame->svg;
-	const char *name =
-		box->skipped ? arena_format(flame->tree->arena, "[%zu more calls]", box->skipped)
-			     : or_else(box->call->name, "all");
+	struct arena *arena = flame->tree->arena;
+	const char *name = box->skipped ? arena_format(arena, "[%zu more calls]", box->skipped)
+	                                : or_else(box->call->name, "all");
+	const char *label = short_name(arena, name);
 	double x = 100 * box->x / flame->total, width = 100 * box->width / flame->total;
 	int y = flame->height - FOOTER - (int)(box->row + 1) * ROW;
-	double room = (width * WIDTH / 100 - 6) / LETTER;
-	text_add_string(svg, room > 0 ? "<g><title>" : "<g class=\"thin\"><title>");
+	double room = (width * WIDTH / 100 - 6) / SMALL_LETTER;
+	open_box(flame, box, label == name ? NULL : label, room <= 0);
+	text_add_string(svg, "<title>");
 	markup_add_cut(svg, name, LONGEST_NAME);
 	text_add_char(svg, '\n');
 	if (flame->tree->diffs)
@@ -96,47 +142,38 @@ static void draw_box(const struct flame *flame, const struct box *box)
 		describe_states(flame, box);
 	text_format(svg,
 	            "</title><rect x=\"%.6f%%\" y=\"%d\" width=\"%.6f%%\" height=\"%d\" "
-	            "fill=\"#%06x\"/>"
-	            "<text x=\"%.2f%%\" y=\"%d\" dx=\"3\">",
+	            "fill=\"#%06x\"/><text x=\"%.2f%%\" y=\"%d\" dx=\"3\">",
 	            x, y, width, ROW - 1, colour_of(flame, box), x, y + 13);
 	if (room >= 3)
-		markup_add_cut(svg, name, (size_t)room);
+		add_label(svg, (double)strlen(name) <= room ? name : label, (size_t)room);
 	text_add_string(svg, "</text></g>\n");
-}
-
-static int draw_swatch(const struct flame *flame, int x, unsigned colour, const char *label)
-{
-	text_format(flame->svg,
-	            "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"2\" fill=\"#%06x\"/>"
-	            "<text x=\"%d\" y=\"%d\">%s</text>\n",
-	            x, flame->top + 8, colour, x + 17, flame->top + 18, label);
-	return x + 30 + (int)strlen(label) * LETTER;
 }
 
 static void draw_legend(const struct flame *flame)
 {
-	int x = 4;
+	struct text *svg = flame->svg;
+	int x = 4, y = flame->top + 8;
 	if (flame->tree->diffs) {
-		x = draw_swatch(flame, x, VANISHED, "vanished");
-		x = draw_swatch(flame, x, blend(UNCHANGED, VANISHED, 0.5), "shrank");
-		x = draw_swatch(flame, x, UNCHANGED, "same");
-		x = draw_swatch(flame, x, blend(UNCHANGED, APPEARED, 0.5), "grew");
-		draw_swatch(flame, x, APPEARED, "appeared");
+		x = draw_swatch(svg, x, y, VANISHED, "vanished");
+		x = draw_swatch(svg, x, y, blend(UNCHANGED, VANISHED, 0.5), "shrank");
+		x = draw_swatch(svg, x, y, UNCHANGED, "same");
+		x = draw_swatch(svg, x, y, blend(UNCHANGED, APPEARED, 0.5), "grew");
+		draw_swatch(svg, x, y, APPEARED, "appeared");
 		return;
 	}
 	const double *shares = flame->tree->root.all->shares;
 	size_t states = 0;
-	for (enum share share = 0; share <= SHARE_UNKNOWN; share++) {
+	for (enum share_kind share = 0; share <= SHARE_UNKNOWN; share++) {
 		double percent = 100 * shares[share] / flame->total;
 		if (shares[share] == 0)
 			continue;
 		states++;
-		x = draw_swatch(flame, x, state_colours[share],
+		x = draw_swatch(svg, x, y, share_colours[share],
 		                arena_format(flame->tree->arena, "%s %s%.0f%%", share_names[share],
 		                             percent < 1 ? "&lt;" : "", MAX(percent, 1)));
 	}
 	if (states > 1)
-		draw_swatch(flame, x, MIXED, "mixed");
+		draw_swatch(svg, x, y, MIXED, "paler: several states");
 }
 
 static void draw_footer(const struct flame *flame)
@@ -185,7 +222,7 @@ void draw_flame(struct tree *tree, const char *title, bool shows_all, struct tex
 	text_add_string(svg, "</svg>\n");
 }
 
-void flame_finish(struct printer *printer)
+static void finish(struct printer *printer)
 {
 	struct tree *tree = printer->state;
 	const struct call *program = tree->root.first;
@@ -197,3 +234,5 @@ void flame_finish(struct printer *printer)
 	text_add_string(&printer->out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
 	draw_flame(tree, title, printer->rendering->shows_all, &printer->out);
 }
+
+const struct output flame_output = { sum_stacks, .finish = finish };

@@ -15,8 +15,7 @@ static void sum_up(struct tree *tree, struct call *call)
 	if (call->own)
 		*call->all = *call->own;
 	for (const struct call *callee = call->first; callee; callee = callee->next)
-		for (enum share share = 0; share < SHARES; share++)
-			call->all->shares[share] += callee->all->shares[share];
+		tally_include(call->all, callee->all);
 }
 
 static void make_boxes(struct tree *tree, struct boxes *boxes)

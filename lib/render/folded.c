@@ -45,7 +45,7 @@ static void add_counts(struct text *out, const struct tree *tree, const struct t
 	text_add_char(out, '\n');
 }
 
-void folded_finish(struct printer *printer)
+static void finish(struct printer *printer)
 {
 	struct tree *tree = printer->state;
 	tree_sort(tree);
@@ -64,3 +64,5 @@ void folded_finish(struct printer *printer)
 		printer_relieve(printer);
 	}
 }
+
+const struct output folded_output = { sum_stacks, .finish = finish };

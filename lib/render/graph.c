@@ -70,14 +70,15 @@ static void choose_companions(struct chooser *chooser)
 	chooser->companions.count = 0;
 }
 
-struct graph graph_of(struct moment *moment, size_t most)
+struct graph graph_of(struct moment *moment, size_t most, bool with_idle)
 {
 	struct chooser chooser = { moment->arena, .room = most,
 		                   .most_branches = most == SIZE_MAX ? SIZE_MAX : MOST_BRANCHES };
 	node_list roots = forest_of(moment, chooser.most_branches);
 	EACH (each, roots) {
 		struct node *root = *each;
-		if (root->number || !root->children.count)
+		bool matters = root->has_contention || root->has_work || root->emphasis;
+		if (root->number || !root->children.count || !(matters || with_idle))
 			continue;
 		if (chooser.room < SMALLEST_TREE) {
 			chooser.graph.left_out +=
@@ -109,11 +110,13 @@ static size_t lock_lines(struct moment *moment, const struct node *node, const c
 {
 	const struct lock *lock = node->lock;
 	uint64_t waiters = threads_weight(&lock->waiters);
-	lines[1] =
-		say(moment, "%s, %" PRIu64 " %s%s", or_else(lock->kind, "lock"), waiters,
-	            plural(waiters, "waiter", "waiters"),
-	            lock->holds.count > 1 ? say(moment, ", %zu holders", lock->holds.count)
-: node->behind > waiters && node->emphasis == EMPHASIS_BOTTLENECK ? say(moment, ", %" PRIu64 " in all", node->behind) : "");
+	const char *more = "";
+	if (lock->holds.count > 1)
+		more = say(moment, ", %zu holders", lock->holds.count);
+	else if (node->behind > waiters && node->emphasis == EMPHASIS_BOTTLENECK)
+		more = say(moment, ", %" PRIu64 " in all", node->behind);
+	lines[1] = say(moment, "%s, %" PRIu64 " %s%s", or_else(lock->kind, "lock"), waiters,
+	               plural(waiters, "waiter", "waiters"), more);
 	lines[2] = "its holder is unknown";
 	return lock->holds.count ? 2 : 3;
 }

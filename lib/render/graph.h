@@ -36,6 +36,7 @@ struct node {
 	size_t order, depth;
 	size_t height;       // edges on the longest way down that avoids a cycle
 	bool has_contention; // in its tree
+	bool has_work;       // a thread behind it is not idle
 
 	size_t number;     // from 1, in graph.nodes; 0 if it is left out
 	bool is_companion; // a root that is there as one more holder of the tree before it
@@ -48,8 +49,9 @@ struct graph {
 
 #define LEFT_OUT_WORDS "%" PRIu64 " more threads wait elsewhere; --all draws them."
 
-// About so many nodes at most; SIZE_MAX lifts every limit.
-struct graph graph_of(struct moment *moment, size_t most);
+// About so many nodes at most; SIZE_MAX lifts every limit. Trees in which idle threads only
+// wait for others to end, or for input, come last, and only if they are asked for.
+struct graph graph_of(struct moment *moment, size_t most, bool with_idle);
 
 // What a picture says of a node. Returns how many lines that takes.
 size_t node_lines(struct moment *moment, const struct node *node, const char *lines[MOST_LINES]);

@@ -114,6 +114,7 @@ static int worst_first(const void *a, const void *b)
 	const struct node *x = *(struct node *const *)a, *y = *(struct node *const *)b;
 	int order = ORDER(y->emphasis, x->emphasis);
 	order = order ? order : ORDER(y->has_contention, x->has_contention);
+	order = order ? order : ORDER(y->has_work, x->has_work);
 	order = order ? order : ORDER(y->weight + y->behind, x->weight + x->behind);
 	return order ? order : ORDER(x->order, y->order);
 }
@@ -123,6 +124,8 @@ static void add_to_parent(const struct node *node)
 	struct node *parent = node->parent;
 	parent->behind += node->weight + node->behind;
 	parent->has_contention |= node->has_contention;
+	parent->has_work |=
+		node->has_work || (node->threads.count && !node->threads.at[0]->is_idle);
 	if (node->emphasis != EMPHASIS_CYCLE)
 		parent->height = MAX(parent->height, node->height + 1);
 }

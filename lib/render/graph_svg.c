@@ -13,7 +13,7 @@ static const char *const emphasis_classes[] = { "", " bottleneck", " cycle" };
 struct spot {
 	const char *lines[MOST_LINES];
 	size_t line_count;
-	int column; // within its tree
+	int column;  // within its tree
 	int columns; // of a root: how many its tree has
 	int x, y, height;
 };
@@ -44,7 +44,8 @@ static size_t end_of_tree(const node_list *nodes, size_t root)
 static int assign_columns(const struct drawing *drawing, size_t root, size_t end)
 {
 	struct node *const *nodes = drawing->nodes->at;
-	int *first_free = NEW_ARRAY(drawing->moment->arena, int, end - root), columns = 0; // by depth
+	int *first_free = NEW_ARRAY(drawing->moment->arena, int, end - root),
+	    columns = 0; // by depth
 	for (size_t i = root; i < end;) {
 		size_t leaf = i;
 		int column = first_free[nodes[i]->depth];
@@ -95,8 +96,10 @@ static void place(struct drawing *drawing)
 		const struct node *node = *each;
 		struct spot *spot = spot_of(drawing, node);
 		if (!node->parent) {
-			int loop = node->edges.count ? LOOP : 0, width = loop + spot->columns * step;
-			if (right > MARGIN && !node->is_companion && right + width > PAGE_WIDTH + GUTTER) {
+			int loop = node->edges.count ? LOOP : 0,
+			    width = loop + spot->columns * step;
+			if (right > MARGIN && !node->is_companion &&
+			    right + width > PAGE_WIDTH + GUTTER) {
 				right = MARGIN;
 				top = drawing->height + GAP;
 			}
@@ -119,10 +122,11 @@ static void draw_way_up(const struct drawing *drawing, const struct spot *from,
 	int x2 = to->x + drawing->box_width / 2, y2 = to->y + to->height;
 	int bend = label ? y2 + LINE + 2 : y1 - GAP + LINE + 2;
 	text_format(drawing->svg,
-	            "<path d=\"M%d %dV%dH%dV%d\"/><path class=\"head\" d=\"M%d %dl-5 9h10z\"/>", x1, y1,
-	            bend, x2, y2 + 8, x2, y2 + 1);
+	            "<path d=\"M%d %dV%dH%dV%d\"/><path class=\"head\" d=\"M%d %dl-5 9h10z\"/>", x1,
+	            y1, bend, x2, y2 + 8, x2, y2 + 1);
 	if (label)
-		text_format(drawing->svg, "<text x=\"%d\" y=\"%d\">%s</text>", x1 + PADDING, y1 - 10, label);
+		text_format(drawing->svg, "<text x=\"%d\" y=\"%d\">%s</text>", x1 + PADDING,
+		            y1 - 10, label);
 }
 
 static void draw_way_round(const struct drawing *drawing, const struct spot *from,
@@ -155,8 +159,7 @@ static void draw_edges(const struct drawing *drawing, const struct node *node, b
 
 static void draw_badge(const struct drawing *drawing, const char *badge)
 {
-	int width = (int)((double)strlen(badge) * LETTER) + PADDING,
-	    left = PADDING;
+	int width = (int)((double)strlen(badge) * LETTER) + PADDING, left = PADDING;
 	text_format(
 		drawing->svg,
 		"<g class=\"badge\"><rect x=\"%d\" y=\"-10\" width=\"%d\" height=\"16\" rx=\"8\"/>"
@@ -213,7 +216,8 @@ void show_wait_graph(struct report *report)
 	struct page *page = report->page;
 	if (!page->format->picture)
 		return;
-	struct graph graph = graph_of(report->moment, report->shows_all ? SIZE_MAX : MOST_NODES);
+	struct graph graph = graph_of(report->moment, report->shows_all ? SIZE_MAX : MOST_NODES,
+	                              report->shows_all);
 	if (!graph.nodes.count)
 		return;
 	CLEANUP(text_free) struct text svg = { 0 };

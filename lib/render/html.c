@@ -4,6 +4,9 @@
 #include "render/flame.h"
 #include "render/markup.h"
 #include "render/output.h"
+#include "render/timeline.h"
+
+#include <math.h>
 
 enum { LONGEST_TITLE = 200 };
 
@@ -47,10 +50,22 @@ static void code(struct page *page, enum tone tone, const char *text)
 	add_toned(page, "span", tone, text);
 }
 
-static void add_row(struct page *page, const struct table *table, size_t first)
+static void add_bar_cell(struct page *page, const struct table *table, size_t row, double longest)
+{
+	double length = row ? table->bars.at[row - 1] : 0;
+	text_format(&page->text, "<td class=\"bar%s\"><i style=\"width:%.1f%%\"></i></td>",
+	            !table->has_signs ? ""
+	            : length > 0      ? " grew"
+	                              : " shrank",
+	            100 * fabs(length) / longest);
+}
+
+static void add_row(struct page *page, const struct table *table, size_t first, double longest)
 {
 	const char *tag = first ? "td" : "th";
 	text_add_string(&page->text, "<tr>");
+	if (longest > 0)
+		add_bar_cell(page, table, first / table->columns, longest);
 	for (size_t column = 0; column < table->columns; column++) {
 		text_format(&page->text, "<%s%s>", tag,
 		            table->numeric >> column & 1 ? " class=\"number\"" : "");
@@ -65,12 +80,15 @@ static void table(struct page *page, const struct table *table)
 	bool has_heading = false;
 	for (size_t column = 0; column < table->columns; column++)
 		has_heading |= *table->cells.at[column] != '\0';
+	double longest = 0;
+	EACH (bar, table->bars)
+		longest = MAX(longest, fabs(*bar));
 	page_close(page);
 	text_format(&page->text, "<div class=\"wide\"><table%s>\n",
 	            has_heading ? "" : " class=\"facts\"");
 	for (size_t i = has_heading ? 0 : table->columns; i < table->cells.count;
 	     i += table->columns)
-		add_row(page, table, i);
+		add_row(page, table, i, longest);
 	text_add_string(&page->text, "</table></div>\n");
 }
 
@@ -116,23 +134,30 @@ void show_flame(struct report *report)
 	report->page->format->picture(report->page, svg.bytes);
 }
 
-// The stacks of a series outlast its samples. The state is a map of them, by series.
-static struct tree *stacks_of(struct printer *printer, struct moment *moment)
+// What outlasts the samples of a series. The state is a map of these, by series.
+struct sums {
+	struct tree stacks;
+	struct timeline timeline;
+};
+
+static struct sums *sums_of(struct printer *printer, struct moment *moment)
 {
 	const char *series = record_tag(moment->batch->snapshot, "series");
-	struct arena *arena = series ? &printer->arena : moment->arena;
-	void *single = NULL;
-	void **slot =
-		series ? map_slot_string(arena, STATE_OF(printer, struct map), series) : &single;
-	struct tree *tree = *slot = *slot ? *slot : NEW(arena, struct tree);
-	tree->arena = arena;
-	return tree;
+	if (!series)
+		return NULL;
+	void **slot = map_slot_string(&printer->arena, STATE_OF(printer, struct map), series);
+	struct sums *sums = *slot = *slot ? *slot : NEW(&printer->arena, struct sums);
+	sums->stacks.arena = &printer->arena;
+	return sums;
 }
 
-void html_add_sample(struct printer *printer, struct moment *moment)
+static void add_sample(struct printer *printer, struct moment *moment)
 {
-	if (record_tag(moment->batch->snapshot, "series"))
-		tree_add(stacks_of(printer, moment), moment);
+	struct sums *sums = sums_of(printer, moment);
+	if (!sums)
+		return;
+	tree_add(&sums->stacks, moment);
+	timeline_add(&sums->timeline, moment);
 }
 
 static void add_head(struct text *out, struct moment *moment)
@@ -148,13 +173,15 @@ static void add_head(struct text *out, struct moment *moment)
 	            flame_css);
 }
 
-void html_add_report(struct printer *printer, struct moment *moment)
+static void add_report(struct printer *printer, struct moment *moment)
 {
 	struct page page = { &html_format };
+	struct sums *sums = sums_of(printer, moment);
+	struct tree stacks = { moment->arena };
+	if (!sums)
+		tree_add(&stacks, moment);
 	struct report report = { &page, moment, printer->rendering->shows_all,
-		                 stacks_of(printer, moment) };
-	if (!report.stacks->snapshots)
-		tree_add(report.stacks, moment);
+		                 sums ? &sums->stacks : &stacks, sums ? &sums->timeline : NULL };
 	report_write(&report, printer->rendering->view);
 	if (!printer->reports)
 		add_head(&printer->out, moment);
@@ -162,8 +189,10 @@ void html_add_report(struct printer *printer, struct moment *moment)
 	text_free(&page.text);
 }
 
-void html_finish(struct printer *printer)
+static void finish(struct printer *printer)
 {
 	text_format(&printer->out, "</main>\n<script>\n%s%s%s</script>\n</body>\n</html>\n",
 	            page_js, flame_js, threads_js);
 }
+
+const struct output html_output = { add_sample, add_report, finish };

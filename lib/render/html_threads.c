@@ -7,7 +7,7 @@
 
 struct listing {
 	struct report *report;
-	const enum share *shares;
+	const enum share_kind *shares;
 	struct text groups, lines, buffer;
 	struct map numbers; // of the lines, as they are written
 	size_t line_count;
@@ -59,7 +59,7 @@ static void add_line(struct listing *listing, const struct row *row)
 	text_add_string(&listing->groups, *slot);
 }
 
-static enum share share_of(const struct listing *listing, const thread_list *threads)
+static enum share_kind share_of(const struct listing *listing, const thread_list *threads)
 {
 	EACH (thread, *threads)
 		if (listing->shares[(*thread)->index] != SHARE_IDLE)
@@ -67,7 +67,8 @@ static enum share share_of(const struct listing *listing, const thread_list *thr
 	return SHARE_IDLE;
 }
 
-// [WEIGHT, SHARE, STATE, [LINE...], [TID, NAME, TID, NAME...]]
+// [WEIGHT, SHARE, STATE, [LINE...], SITE, [TID, NAME, TID, NAME...]], where SITE is a place in the
+// lines.
 static void add_group(struct listing *listing, const struct group *group)
 {
 	struct moment *moment = listing->report->moment;
@@ -81,7 +82,11 @@ static void add_group(struct listing *listing, const struct group *group)
 	row_list rows = stack_rows(listing->report, first, first->frames.count);
 	EACH (row, rows)
 		add_line(listing, row);
-	text_add_string(json, "],[");
+	const struct frame *site = telling_frame(moment, first);
+	size_t at = 0;
+	while (at < rows.count && rows.at[at].frame != site)
+		at++;
+	text_format(json, "],%zu,[", at < rows.count ? at : 0);
 	EACH (thread, group->threads) {
 		add_printable(listing, json, (*thread)->tid);
 		add_printable(listing, json, or_else((*thread)->name, ""));
@@ -97,8 +102,13 @@ void show_thread_groups(struct report *report)
 		return;
 	struct listing listing = { report, shares_of(moment) };
 	bool is_profile = same(record_tag(moment->batch->snapshot, "kind"), "profile");
-	text_format(&listing.groups, "{\"unit\":\"%s\",\"groups\":[",
+	text_format(&listing.groups, "{\"unit\":\"%s\",\"colours\":{",
 	            is_profile ? "sample" : "thread");
+	for (enum share_kind share = 0; share <= SHARE_UNKNOWN; share++) {
+		json_add_key(&listing.groups, share_names[share]);
+		text_format(&listing.groups, "\"#%06x\"", share_colours[share]);
+	}
+	text_add_string(&listing.groups, "},\"groups\":[");
 	text_add_char(&listing.lines, '[');
 	group_list groups = group_threads(moment, &moment->threads, by_stack);
 	EACH (group, groups)

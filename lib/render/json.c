@@ -44,9 +44,14 @@ static const char *const irregular_plurals[RECORD_TYPES] = {
 };
 
 struct json {
-	struct {
-		const char *plural, *keys[MOST_COLUMNS];
-		bool is_count[MOST_COLUMNS];
+	struct shape {
+		const char *plural;
+		struct member {
+			const char *opening; // ,"key":
+			size_t length;
+			bool is_count;
+		} members[MOST_COLUMNS];
+		size_t columns;
 	} shapes[RECORD_TYPES];
 	struct record *first_aside, *last_aside;
 	size_t snapshots;
@@ -70,12 +75,17 @@ static const char *key_for(struct arena *arena, const char *label, const char *e
 static void name_keys(struct json *json, struct arena *arena)
 {
 	for (enum record_type type = 0; type < RECORD_TYPES; type++) {
-		json->shapes[type].plural = irregular_plurals[type]
-		                                    ? irregular_plurals[type]
-		                                    : key_for(arena, record_type_name(type), "s");
-		for (size_t i = 0; i < record_columns(type); i++) {
-			json->shapes[type].keys[i] = key_for(arena, columns[type][i].label, "");
-			json->shapes[type].is_count[i] = same(columns[type][i].kind, "COUNT");
+		struct shape *shape = &json->shapes[type];
+		shape->plural = irregular_plurals[type]
+		                        ? irregular_plurals[type]
+		                        : key_for(arena, record_type_name(type), "s");
+		shape->columns = record_columns(type);
+		for (size_t i = 0; i < shape->columns; i++) {
+			const char *opening =
+				arena_format(arena, "%s\"%s\":", i ? "," : "",
+			                     key_for(arena, columns[type][i].label, ""));
+			shape->members[i] = (struct member){ opening, strlen(opening),
+				                             same(columns[type][i].kind, "COUNT") };
 		}
 	}
 }
@@ -88,28 +98,27 @@ static void add_count(struct text *out, const char *digits)
 }
 
 // Of two tags with one key, the first counts, as it does for the filters.
-static bool is_repeated(const struct record *record, size_t index, size_t key_length)
+static bool is_repeated(const char *const *first, const char *const *tag, size_t key_length)
 {
-	for (size_t i = record_columns(record->type); i < index; i++)
-		if (*record->field[i] == *record->field[index] &&
-		    strncmp(record->field[i], record->field[index], key_length + 1) == 0)
+	for (; first < tag; first++)
+		if (**first == **tag && strncmp(*first, *tag, key_length + 1) == 0)
 			return true;
 	return false;
 }
 
-static void add_tags(struct text *out, const struct record *record)
+static void add_tags(struct printer *printer, const char *const *first, const char *const *end)
 {
-	CLEANUP(text_free) struct text key = { 0 };
+	struct text *out = &printer->out, *key = &printer->scratch;
 	text_add_string(out, ",\"tags\":{");
-	for (size_t i = record ? record_columns(record->type) : 0; record && i < record->fields;
-	     i++) {
-		const char *tag = record->field[i], *equals = strchr(tag, '=');
-		if (is_repeated(record, i, (size_t)(equals - tag)))
+	for (const char *const *tag = first; tag < end; tag++) {
+		const char *value = strchr(*tag, '=') + 1;
+		size_t length = (size_t)(value - *tag) - 1;
+		if (is_repeated(first, tag, length))
 			continue;
-		text_clear(&key);
-		text_add(&key, tag, (size_t)(equals - tag));
-		json_add_key(out, key.bytes);
-		json_add_string(out, same(equals, "=-") ? NULL : equals + 1);
+		key->length = 0;
+		text_add(key, *tag, length);
+		json_add_key(out, key->bytes);
+		json_add_string(out, value[0] == '-' && !value[1] ? NULL : value);
 	}
 	text_add_char(out, '}');
 }
@@ -117,16 +126,18 @@ static void add_tags(struct text *out, const struct record *record)
 // A NULL record has none of its columns.
 static void add_members(struct printer *printer, enum record_type type, const struct record *record)
 {
-	const struct json *json = printer->state;
-	for (size_t i = 0; i < record_columns(type); i++) {
-		const char *field = record ? record->field[i] : NULL;
-		json_add_key(&printer->out, json->shapes[type].keys[i]);
-		if (field && json->shapes[type].is_count[i])
-			add_count(&printer->out, field);
+	static const char *const none[MOST_COLUMNS];
+	const struct shape *shape = &((struct json *)printer->state)->shapes[type];
+	const char *const *field = record ? record->field : none;
+	for (size_t i = 0; i < shape->columns; i++) {
+		text_add(&printer->out, shape->members[i].opening, shape->members[i].length);
+		if (field[i] && shape->members[i].is_count)
+			add_count(&printer->out, field[i]);
 		else
-			json_add_string(&printer->out, field);
+			json_add_string(&printer->out, field[i]);
 	}
-	add_tags(&printer->out, record);
+	add_tags(printer, field + shape->columns,
+	         field + (record ? record->fields : shape->columns));
 }
 
 // Nobody has checked the escapes of an unknown type, so a field with a bad one stays as it is.
@@ -243,7 +254,7 @@ static void add_arrays(struct printer *printer, struct arena *arena, const struc
 	}
 }
 
-void json_add_snapshot(struct printer *printer, struct moment *moment)
+static void add_snapshot(struct printer *printer, struct moment *moment)
 {
 	struct json *json = STATE_OF(printer, struct json);
 	if (json->snapshots++) {
@@ -259,7 +270,7 @@ void json_add_snapshot(struct printer *printer, struct moment *moment)
 }
 
 // These wait for the end, so that a comment at the top does not become the first snapshot.
-void json_add_aside(struct printer *printer, struct moment *moment)
+static void add_aside(struct printer *printer, struct moment *moment)
 {
 	struct json *json = STATE_OF(printer, struct json);
 	for (const struct record *record = moment->batch->first; record; record = record->next) {
@@ -271,10 +282,12 @@ void json_add_aside(struct printer *printer, struct moment *moment)
 	}
 }
 
-void json_finish(struct printer *printer)
+static void finish(struct printer *printer)
 {
 	const struct json *json = printer->state;
 	text_add_string(&printer->out, "\n],\"outside\":{");
 	add_arrays(printer, &printer->arena, json->first_aside, false);
 	text_add_string(&printer->out, "}}\n");
 }
+
+const struct output json_output = { add_snapshot, .finish = finish, .aside = add_aside };

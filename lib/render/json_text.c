@@ -1,9 +1,9 @@
 #include "render/json_text.h"
 
-static bool is_plain(unsigned char c)
-{
-	return c >= ' ' && c < 0x7f && c != '"' && c != '\\' && c != '<';
-}
+// What stands for itself. A < is escaped so that JSON can stand in a script element.
+static const bool is_plain[256] = {
+	[' ' ... '!'] = true, ['#' ... ';'] = true, ['=' ... '['] = true, [']' ... '~'] = true
+};
 
 // Characters that are valid but not printable have at most three bytes. Returns 0 for no character.
 static size_t decode(const unsigned char *bytes, unsigned *code)
@@ -39,19 +39,37 @@ static size_t add_special(struct text *json, const char *at)
 	return MAX(length, 1);
 }
 
+// A quotation mark, the bytes and the ending, in one step: writing JSON is little else.
+static void add_quoted(struct text *json, const char *bytes, size_t length, bool is_whole)
+{
+	char *to = text_extend(json, 1 + length + is_whole);
+	*to = '"';
+	memcpy(to + 1, bytes, length);
+	if (is_whole)
+		to[1 + length] = '"';
+}
+
+static size_t plain_length(const char *string)
+{
+	size_t length = 0;
+	while (is_plain[(unsigned char)string[length]])
+		length++;
+	return length;
+}
+
 void json_add_string(struct text *json, const char *string)
 {
 	if (!string) {
 		text_add_string(json, "null");
 		return;
 	}
-	text_add_char(json, '"');
-	while (*string) {
-		size_t plain = 0;
-		while (is_plain((unsigned char)string[plain]))
-			plain++;
-		text_add(json, string, plain);
-		string += plain ? plain : add_special(json, string);
+	size_t plain = plain_length(string);
+	add_quoted(json, string, plain, !string[plain]);
+	if (!string[plain])
+		return;
+	for (string += plain; *string; string += plain) {
+		string += add_special(json, string);
+		text_add(json, string, plain = plain_length(string));
 	}
 	text_add_char(json, '"');
 }

@@ -84,12 +84,27 @@ static void show_lock(struct report *report, const struct lock *lock)
 		          threads_weight(&rest), stacks.count - shown, sites_words(moment, &rest));
 }
 
+// The lock at the head of a chain may have one waiter, and hold up all the rest.
+static void put_verdict_first(const struct report *report, lock_list *locks)
+{
+	const char *object =
+		report->ranked.count ? record_tag(report->ranked.at[0], "object") : NULL;
+	for (size_t i = locks->count; i-- > 1;) {
+		struct lock *lock = locks->at[i];
+		if (!same(lock->object, object))
+			continue;
+		locks->at[i] = locks->at[i - 1];
+		locks->at[i - 1] = lock;
+	}
+}
+
 static void show_some_locks(struct report *report, bool only_contended)
 {
 	lock_list locks = awaited_locks(report, only_contended), left = { 0 };
 	EACH (lock, locks) // a deadlock's members have told all about theirs
 		if (not_yet_shown(report, &(*lock)->waiters).count)
 			*PUSH(report->moment->arena, left) = *lock;
+	put_verdict_first(report, &left);
 	size_t shown = only_contended ? shown_of(report, left.count, MOST_LOCKS) : left.count;
 	for (size_t i = 0; i < shown; i++)
 		show_lock(report, left.at[i]);

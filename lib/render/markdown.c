@@ -1,6 +1,6 @@
 // The report as CommonMark, with GitHub's tables.
 
-#include "render/page.h"
+#include "render/output.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -109,4 +109,11 @@ static void close_block(struct page *page)
 		text_add_string(&page->text, "```\n");
 }
 
-const struct format markdown_format = { heading, line, item, code, table, close_block };
+static const struct format markdown_format = { heading, line, item, code, table, close_block };
+
+static void add_report(struct printer *printer, struct moment *moment)
+{
+	print_page(printer, moment, &markdown_format);
+}
+
+const struct output markdown_output = { .report = add_report };

@@ -47,3 +47,12 @@ void text_add_cut(struct text *text, const char *string, size_t most)
 		last = at;
 	}
 }
+
+int draw_swatch(struct text *svg, int x, int y, unsigned colour, const char *label)
+{
+	text_format(svg,
+	            "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"2\" fill=\"#%06x\"/>"
+	            "<text x=\"%d\" y=\"%d\">%s</text>\n",
+	            x, y, colour, x + 17, y + 10, label);
+	return x + 30 + (int)strlen(label) * SMALL_LETTER;
+}

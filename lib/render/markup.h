@@ -13,3 +13,9 @@ void markup_add_element(struct text *markup, const char *tag, const char *string
 // Like text_add_printable and markup_add_text, but an ellipsis keeps it to so many characters.
 void text_add_cut(struct text *text, const char *string, size_t most);
 void markup_add_cut(struct text *markup, const char *string, size_t most);
+
+// An entry of a picture's legend, whose label is markup. Returns the x of the next.
+int draw_swatch(struct text *svg, int x, int y, unsigned colour, const char *label);
+
+// The width of a letter in the small monospaced font of the pictures, in pixels.
+enum { SMALL_LETTER = 7 };

@@ -15,7 +15,7 @@ void printer_relieve(struct printer *printer)
 		printer_flush(printer);
 }
 
-static void add_page(struct printer *printer, struct moment *moment, const struct format *format)
+void print_page(struct printer *printer, struct moment *moment, const struct format *format)
 {
 	const struct rendering *rendering = printer->rendering;
 	struct page page = { format, .has_colour = rendering->has_colour };
@@ -24,16 +24,6 @@ static void add_page(struct printer *printer, struct moment *moment, const struc
 		text_add_string(&printer->out, "\n----------\n\n");
 	text_add(&printer->out, page.text.bytes, page.text.length);
 	text_free(&page.text);
-}
-
-static void add_text(struct printer *printer, struct moment *moment)
-{
-	add_page(printer, moment, &plain_format);
-}
-
-static void add_markdown(struct printer *printer, struct moment *moment)
-{
-	add_page(printer, moment, &markdown_format);
 }
 
 // A file holds one picture, so a later heap replaces an earlier.
@@ -59,22 +49,19 @@ static void finish_heap_map(struct printer *printer)
 	text_free(kept);
 }
 
-static const struct output outputs[] = {
-	{ "text", .report = add_text },
-	{ "markdown", .report = add_markdown },
-	{ "html", html_add_sample, html_add_report, html_finish },
-	{ "json", json_add_snapshot, .finish = json_finish, .aside = json_add_aside },
-	{ "folded", sum_stacks, .finish = folded_finish },
-	{ "flame", sum_stacks, .finish = flame_finish },
-	{ "dot", .report = dot_add_graph, .finish = dot_finish },
-	{ "buckets", .report = buckets_add, .finish = buckets_finish },
-	{ "heap-map", .report = keep_heap_map, .finish = finish_heap_map },
-};
+const struct output heap_map_output = { .report = keep_heap_map, .finish = finish_heap_map };
 
 const struct output *output_named(const char *name)
 {
+	static const struct {
+		const char *name;
+		const struct output *output;
+	} outputs[] = {
+#define OUTPUT(variable, name, ...) { name, &(variable) },
+#include "render/outputs.def"
+	};
 	for (size_t i = 0; i < COUNT(outputs); i++)
 		if (same(outputs[i].name, name))
-			return &outputs[i];
+			return outputs[i].output;
 	return NULL;
 }

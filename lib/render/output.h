@@ -1,4 +1,4 @@
-// What -f chooses: how a whole input becomes standard output.
+// What -f chooses: how a whole input becomes standard output. outputs.def lists them.
 #pragma once
 
 #include "render/report.h"
@@ -13,6 +13,7 @@ struct printer {
 	const struct rendering *rendering;
 	struct arena arena; // lasts to the end
 	struct text out;    // is written after each step
+	struct text scratch;
 	void *state;        // the output's own; NULL at first
 	size_t reports;     // before this one
 	struct why trouble; // a step that explains something here ends the run
@@ -23,7 +24,6 @@ typedef void moment_step(struct printer *printer, struct moment *moment);
 typedef void final_step(struct printer *printer);
 
 struct output {
-	const char *name;
 	moment_step *sample; // for every snapshot, in order
 	moment_step *report; // for a snapshot outside any series, and for the last of each series
 	final_step *finish;  // if there was a snapshot at all
@@ -41,7 +41,10 @@ const struct output *output_named(const char *name); // or NULL
 void printer_relieve(struct printer *printer);
 void printer_flush(struct printer *printer);
 
-// The steps, for the table.
-moment_step json_add_snapshot, json_add_aside, sum_stacks, dot_add_graph, html_add_sample,
-	html_add_report, buckets_add;
-final_step json_finish, folded_finish, flame_finish, dot_finish, html_finish, buckets_finish;
+// Steps that outputs share. The first makes the state a struct tree.
+moment_step sum_stacks;
+void print_page(struct printer *printer, struct moment *moment, const struct format *format);
+
+#define OUTPUT(variable, ...) extern const struct output variable;
+#include "render/outputs.def"
+#undef OUTPUT

@@ -97,10 +97,12 @@ void show_states(struct report *report)
 		return;
 	struct table table = { .numeric = 1 };
 	ADD_ROW(report, &table, "Threads", "State", "Reason");
-	EACH (state, states)
+	EACH (state, states) {
 		ADD_ROW(report, &table, count_cell(report, state->weight),
 		        or_else(state->threads.at[0]->state, "not classified"),
 		        reasons_of(moment, &state->threads));
+		add_bar(report, &table, (double)state->weight);
+	}
 	show_heading(report, "Threads by state");
 	report->page->format->table(report->page, &table);
 }

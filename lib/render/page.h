@@ -22,6 +22,8 @@ struct table {
 	size_t columns;
 	unsigned numeric; // a bit for each column that is aligned right
 	LIST(const char *) cells;
+	LIST(double) bars; // none, or a length for each row below the heading
+	bool has_signs;    // the bars are changes
 };
 
 // All strings are plain text from anywhere: a format makes them safe.
@@ -35,8 +37,6 @@ struct format {
 	void (*picture)(struct page *page, const char *svg);  // NULL if the format has none
 	void (*threads)(struct page *page, const char *json); // to fold and filter; likewise
 };
-
-extern const struct format plain_format, markdown_format;
 
 // Closes the open block unless it is of this kind, and parts the two with an empty line. Returns
 // whether a new block begins.

@@ -1,6 +1,6 @@
 // The report for a terminal.
 
-#include "render/page.h"
+#include "render/output.h"
 
 enum { MOST_COLUMNS = 8, WIDEST_CELL = 48 };
 
@@ -93,4 +93,11 @@ static void table(struct page *page, const struct table *table)
 	}
 }
 
-const struct format plain_format = { heading, line, item, code, table };
+static const struct format plain_format = { heading, line, item, code, table };
+
+static void add_report(struct printer *printer, struct moment *moment)
+{
+	print_page(printer, moment, &plain_format);
+}
+
+const struct output text_output = { .report = add_report };

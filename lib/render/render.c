@@ -100,6 +100,7 @@ static void run_free(struct run *run)
 	batch_free(run->batch);
 	history_free(&run->history);
 	text_free(&run->printer.out);
+	text_free(&run->printer.scratch);
 	arena_free(&run->printer.arena);
 }
 

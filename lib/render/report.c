@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_SECTIONS = 20 };
+enum { MOST_SECTIONS = 24 };
 
 struct view {
 	const char *name;
@@ -12,8 +12,9 @@ struct view {
 static const struct view views[] = {
 	{ "report",
 	  { show_verdict, show_trigger, show_facts, show_warnings, show_wait_graph, show_states,
-	    show_crashes, show_deadlocks, show_chains, show_locks, show_time, show_heap, show_flame,
-	    show_other_stacks, show_idle, show_findings, show_advice, show_thread_groups } },
+	    show_crashes, show_deadlocks, show_chains, show_locks, show_timeline, show_flame,
+	    show_time, show_heap, show_other_stacks, show_idle, show_findings, show_advice,
+	    show_thread_groups } },
 	{ "threads", { show_facts, show_warnings, show_states, show_every_thread } },
 	{ "summary", { show_facts, show_warnings, show_states, show_summary, show_flame } },
 	{ "locks",
@@ -27,7 +28,7 @@ static const struct view views[] = {
 static const struct view without_verdict = {
 	"report",
 	{ show_trigger, show_wait_graph, show_deadlocks, show_chains, show_locks, show_facts,
-	  show_warnings, show_states, show_crashes, show_time, show_heap, show_flame,
+	  show_warnings, show_states, show_crashes, show_timeline, show_flame, show_time, show_heap,
 	  show_other_stacks, show_idle, show_thread_groups }
 };
 
@@ -60,6 +61,11 @@ void add_cells(struct report *report, struct table *table, const char *const *ce
 	table->columns = count;
 	for (size_t i = 0; i < count; i++)
 		*PUSH(report->moment->arena, table->cells) = or_else(cells[i], "");
+}
+
+void add_bar(struct report *report, struct table *table, double length)
+{
+	*PUSH(report->moment->arena, table->bars) = length;
 }
 
 const char *count_cell(struct report *report, uint64_t count)

@@ -9,17 +9,18 @@
 struct report {
 	struct page *page;
 	struct moment *moment;
-	bool shows_all;      // no limits on groups and frames
-	struct tree *stacks; // summed for a flame graph, if the format has one
-	bool *is_shown;      // by thread: its stack is already on the page
-	record_list ranked;  // the findings
+	bool shows_all;                  // no limits on groups and frames
+	struct tree *stacks;             // summed for a flame graph, if the format has one
+	const struct timeline *timeline; // likewise, and only for a series
+	bool *is_shown;                  // by thread: its stack is already on the page
+	record_list ranked;              // the findings
 };
 
 // A view is a list of sections.
 struct view;
 const struct view *view_named(const char *name); // or NULL
 
-// The caller fills in the report as far as its stacks.
+// The caller fills in the report as far as its timeline.
 void report_write(struct report *report, const struct view *view);
 
 record_list ranked_findings(struct moment *moment);
@@ -31,7 +32,7 @@ typedef void section(struct report *report);
 section show_verdict, show_trigger, show_findings, show_advice, show_facts, show_warnings,
 	show_states, show_crashes, show_deadlocks, show_locks, show_every_lock, show_lock_ranking,
 	show_other_stacks, show_idle, show_every_thread, show_summary, show_changes, show_time,
-	show_heap, show_chains, show_wait_graph, show_flame, show_thread_groups;
+	show_heap, show_chains, show_wait_graph, show_flame, show_timeline, show_thread_groups;
 
 // Appends an svg element that maps the heap. Returns false if the moment has none.
 bool draw_heap(struct moment *moment, struct text *svg);
@@ -52,6 +53,11 @@ typedef LIST(struct row) row_list;
 row_list stack_rows(struct report *report, const struct thread *thread, size_t end);
 const char *frame_words(struct moment *moment, const struct frame *frame);
 bool is_own_frame(struct moment *moment, struct frame *frame);
+
+// As thread_site and site_words. But an idle thread with no frame of the program's own is
+// placed in the library that made the call, since all such threads end alike.
+struct frame *telling_frame(struct moment *moment, const struct thread *thread);
+const char *telling_words(struct moment *moment, const struct thread *thread);
 
 // "thread 4713 (writer)" or "3 threads (1, 2 and 3)".
 const char *threads_words(struct moment *moment, const thread_list *threads, size_t most_tids);
@@ -77,4 +83,5 @@ static inline size_t shown_of(const struct report *report, size_t count, size_t 
 	add_cells(report, table, (const char *[]){ __VA_ARGS__ }, \
 	          sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(const char *))
 void add_cells(struct report *report, struct table *table, const char *const *cells, size_t count);
+void add_bar(struct report *report, struct table *table, double length); // to the latest row
 const char *count_cell(struct report *report, uint64_t count);

@@ -49,6 +49,27 @@ bool is_own_frame(struct moment *moment, struct frame *frame)
 	return own_frame_from(moment, &(struct thread){ .frames = { frame, 1 } }, 0);
 }
 
+struct frame *telling_frame(struct moment *moment, const struct thread *thread)
+{
+	struct frame *site = thread_site(moment, thread);
+	if (!site || site != thread->frames.at || is_own_frame(moment, site) ||
+	    record_tag(site->record, "lang") || !thread->is_idle)
+		return site;
+	const char *inner = site->record->field[FRAME_MODULE];
+	EACH (frame, thread->frames)
+		if (inner && !same(frame->record->field[FRAME_MODULE], inner))
+			return frame;
+	return site;
+}
+
+const char *telling_words(struct moment *moment, const struct thread *thread)
+{
+	const struct frame *frame = telling_frame(moment, thread);
+	return frame == thread_site(moment, thread)
+	               ? site_words(moment, thread)
+	               : say(moment, " in %s", frame_place(moment, frame));
+}
+
 static const char *repeat_words(struct moment *moment, size_t period, size_t again)
 {
 	return period == 1

@@ -80,7 +80,24 @@ void show_other_stacks(struct report *report)
 static void by_state_and_site(struct moment *moment, const struct thread *thread, struct text *key)
 {
 	text_format(key, "%s %s", or_else(thread->state, ""), or_else(thread->reason, ""));
-	by_site(moment, thread, key);
+	const struct frame *frame = telling_frame(moment, thread);
+	if (frame == thread_site(moment, thread))
+		by_site(moment, thread, key);
+	else
+		text_add_string(key, frame_name(moment, frame));
+}
+
+// "4713 and 4714 (writer)", or "(writer, ...)" if their names differ. Most have the program's.
+static const char *members_words(struct moment *moment, const thread_list *threads)
+{
+	const struct thread *first = threads->at[0];
+	const char *tids = list_tids(moment, threads, 2);
+	if (!first->name || starts_with(process_program(first->process), first->name))
+		return tids;
+	bool has_others = false;
+	EACH (thread, *threads)
+		has_others |= !same((*thread)->name, first->name);
+	return say(moment, "%s (%s%s)", tids, first->name, has_others ? ", ..." : "");
 }
 
 static void show_places(struct report *report, const char *title, const thread_list *threads,
@@ -93,10 +110,10 @@ static void show_places(struct report *report, const char *title, const thread_l
 	size_t shown = shown_of(report, places.count, most);
 	for (size_t i = 0; i < shown; i++) {
 		const struct thread *first = places.at[i].threads.at[0];
-		const char *site = site_words(moment, first);
+		const char *site = telling_words(moment, first);
 		ADD_ROW(report, &table, count_cell(report, places.at[i].weight),
 		        state_words(moment, first), *site ? site + sizeof " in" : "",
-		        list_tids(moment, &places.at[i].threads, 2));
+		        members_words(moment, &places.at[i].threads));
 	}
 	if (!places.count)
 		return;

@@ -46,10 +46,12 @@ static void show_time_by_state(struct report *report, const struct series *serie
 	share_list states = shares_ranked(report->moment, &series->states);
 	struct table table = { .numeric = 7 };
 	ADD_ROW(report, &table, "Share", "Seconds", "Threads", "State");
-	EACH (state, states)
+	EACH (state, states) {
 		ADD_ROW(report, &table, percent_cell(report, (*state)->count, series->states.total),
 		        seconds_cell(report, (*state)->count), mean_cell(report, (*state)->count),
 		        (*state)->name);
+		add_bar(report, &table, (double)(*state)->count);
+	}
 	show_table(report,
 	           say(report->moment, "Time by state, in %s", series_words(report->moment)),
 	           &table, 0);
@@ -77,6 +79,7 @@ static void show_time_by_lock(struct report *report, const struct series *series
 		        percent_cell(report, history->samples, series->samples),
 		        holders_cell(report, history),
 		        say(report->moment, "%s, in %s", lock->name, history->site));
+		add_bar(report, &table, (double)lock->count);
 	}
 	show_table(report, "Time waiting for locks", &table, locks.count - shown);
 }
@@ -94,6 +97,7 @@ static void show_time_by_call(struct report *report, const struct series *series
 		        seconds_cell(report, call->count),
 		        seconds_cell(report, call->count - (history ? history->idle : 0)),
 		        mean_cell(report, call->count), call->name);
+		add_bar(report, &table, (double)call->count);
 	}
 	show_table(report, "Time in system calls", &table, calls.count - shown);
 }
@@ -139,6 +143,7 @@ static void show_scheduling(struct report *report, const struct series *series)
 		        known_cell(report, trail->switches), known_cell(report, trail->preemptions),
 		        known_cell(report, trail->faults),
 		        say(moment, "%s %s", thread->tid, or_else(thread->name, "")));
+		add_bar(report, &table, (double)trail->cpu_us);
 	}
 	show_table(report, "Scheduling", &table, threads.count - shown);
 	if (asleep && !shown)
@@ -209,10 +214,12 @@ static void show_hot_code(struct report *report, const struct series *series)
 	size_t shown = shown_of(report, functions.count, MOST_ROWS);
 	struct table table = { .numeric = 3 };
 	ADD_ROW(report, &table, "Share", "Seconds", "Function");
-	for (size_t i = 0; i < shown; i++)
+	for (size_t i = 0; i < shown; i++) {
 		ADD_ROW(report, &table,
 		        percent_cell(report, functions.at[i]->count, series->functions.total),
 		        seconds_cell(report, functions.at[i]->count), functions.at[i]->name);
+		add_bar(report, &table, (double)functions.at[i]->count);
+	}
 	show_table(report, "Time running, or waiting for a CPU", &table, functions.count - shown);
 	for (size_t i = 0; i < shown && (report->shows_all || i < MOST_DETAILED); i++)
 		if (functions.at[i]->count >= FEWEST_HOT &&

@@ -9,17 +9,23 @@ static const double MOST_THREADS = 0x1p40;
 const char *const share_names[SHARES] = { "running", "blocked", "io",     "sleeping", "idle",
 	                                  "crashed", "unknown", "before", "after" };
 
-static enum share state_share(const struct thread *thread)
+const unsigned share_colours[SHARES] = {
+	[SHARE_RUNNING] = 0x6fcb84,  [SHARE_BLOCKED] = 0xf5806f, [SHARE_IO] = 0x74b4f2,
+	[SHARE_SLEEPING] = 0xf2cb57, [SHARE_IDLE] = 0xc9d0d8,    [SHARE_CRASHED] = 0xe08af0,
+	[SHARE_UNKNOWN] = 0xd9b99b,
+};
+
+static enum share_kind state_share(const struct thread *thread)
 {
-	enum share share = 0;
+	enum share_kind share = 0;
 	while (share < SHARE_UNKNOWN && !thread_is(thread, share_names[share]))
 		share++;
 	return share;
 }
 
-enum share *shares_of(struct moment *moment)
+enum share_kind *shares_of(struct moment *moment)
 {
-	enum share *shares = NEW_ARRAY(moment->arena, enum share, moment->threads.count);
+	enum share_kind *shares = NEW_ARRAY(moment->arena, enum share_kind, moment->threads.count);
 	EACH (thread, moment->threads)
 		shares[(*thread)->index] = (*thread)->is_idle ? SHARE_IDLE : state_share(*thread);
 	EACH (lock, moment->locks)
@@ -94,7 +100,7 @@ static struct call *innermost_call(struct tree *tree, const struct thread *threa
 	return thread->frames.count ? call : callee(tree, call, "[no stack]", key);
 }
 
-static double side_of(const struct thread *thread, enum share side)
+static double side_of(const struct thread *thread, enum share_kind side)
 {
 	double amount = strtod(or_else(thread_tag(thread, share_names[side]), "0"), NULL);
 	return amount > 0 ? MIN(amount, MOST_THREADS) : 0;
@@ -108,7 +114,7 @@ void tree_add(struct tree *tree, struct moment *moment)
 	tree->diffs += is_diff;
 	tree->profiles += same(kind, "profile");
 	tree->is_in_percent |= same(record_tag(moment->batch->snapshot, "unit"), "percent");
-	const enum share *shares = shares_of(moment);
+	const enum share_kind *shares = shares_of(moment);
 	CLEANUP(text_free) struct text label = { 0 }, key = { 0 };
 	EACH (each, moment->threads) {
 		const struct thread *thread = *each;
@@ -160,9 +166,15 @@ void tree_sort(struct tree *tree)
 double tally_threads(const struct tally *tally)
 {
 	double sum = 0;
-	for (enum share share = 0; share <= SHARE_UNKNOWN; share++)
+	for (enum share_kind share = 0; share <= SHARE_UNKNOWN; share++)
 		sum += tally->shares[share];
 	return sum;
+}
+
+void tally_include(struct tally *sum, const struct tally *part)
+{
+	for (enum share_kind share = 0; share < SHARES; share++)
+		sum->shares[share] += part->shares[share];
 }
 
 void add_amount(struct text *text, double amount)

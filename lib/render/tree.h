@@ -5,7 +5,7 @@
 #include "moment/frames.h"
 
 // What the threads in a call were doing; or, in a diff, on which side they were.
-enum share {
+enum share_kind {
 	SHARE_RUNNING,
 	SHARE_BLOCKED,
 	SHARE_IO,
@@ -19,9 +19,10 @@ enum share {
 };
 
 extern const char *const share_names[SHARES];
+extern const unsigned share_colours[SHARES]; // 0xRRGGBB, of the states
 
 // By the index of each thread. One that others wait for is never idle.
-enum share *shares_of(struct moment *moment);
+enum share_kind *shares_of(struct moment *moment);
 
 struct call {
 	const char *name;
@@ -57,6 +58,7 @@ struct call *call_after(const struct call *call);
 
 // Of all states together.
 double tally_threads(const struct tally *tally);
+void tally_include(struct tally *sum, const struct tally *part);
 
 // The function's name; without one, its module and its offset there. That is the same throughout
 // the function and in every run, and is put together in the buffer.

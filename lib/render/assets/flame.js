@@ -1,16 +1,18 @@
-// Hover, zoom and search for each flame graph, alone or in a page.
+// Hover, zoom and search for each flame graph, alone or in a page. Places are in percent.
 for (const svg of document.querySelectorAll("svg.flame")) {
 	const LETTER = 7, SLACK = 1e-5;
 	const calls = Array.from(svg.querySelector(".calls").children, group => {
 		const [title, rect, text] = group.children;
 		const [name, details] = title.textContent.split("\n");
 		const [x, y, width] = ["x", "y", "width"].map(key => parseFloat(rect.getAttribute(key)));
-		return { group, rect, text, name, details, x, y, width };
+		const { label = name, idle = 0 } = group.dataset;
+		return { group, rect, text, name, label, details, x, y, width, drawn: { x, width }, busy: width - idle };
 	});
 	if (!calls.length)
 		continue;
 	const callAt = event => calls.find(call => call.group === event.target.parentNode);
-	let focus = calls[0];
+	const root = calls[0];
+	let focus = root;
 
 	const bar = document.createElementNS(svg.namespaceURI, "foreignObject");
 	for (const [key, value] of Object.entries({ y: +svg.dataset.top + 26, width: "100%", height: 30 }))
@@ -19,15 +21,19 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 		Object.assign(document.createElementNS("http://www.w3.org/1999/xhtml", tag), properties));
 	const controls = add(svg.appendChild(bar), "div", { className: "controls" });
 	const search = add(controls, "input", { type: "search", placeholder: "Search functions", ariaLabel: "Search functions" });
-	const reset = add(controls, "button", { textContent: "Reset zoom", disabled: true });
+	const reset = add(controls, "button", { className: "reset", textContent: "Reset zoom", disabled: true });
+	const idle = add(controls, "button", { className: "idle", textContent: "Hide idle", hidden: root.busy < SLACK || root.busy > 100 - SLACK });
 	const matched = add(controls, "output", { className: "matched" });
 	const details = add(controls, "output", { className: "details", textContent: "Click a call to zoom in." });
 
 	const overlaps = (a, b) => a.x + a.width > b.x + SLACK && b.x + b.width > a.x + SLACK;
 
+	const cut = (label, room) => label.length <= room ? label
+		: /[.:+]/.test(label) ? "\u2026" + label.slice(1 - room) : label.slice(0, room - 1) + "\u2026";
+
 	const fit = (call, pixels) => {
 		const room = Math.floor((pixels - 6) / LETTER);
-		const label = room < 3 ? "" : call.name.length <= room ? call.name : call.name.slice(0, room - 1) + "\u2026";
+		const label = room < 3 ? "" : call.name.length <= room ? call.name : cut(call.label, room);
 		call.group.classList.toggle("thin", pixels <= 6);
 		if (call.text.textContent !== label)
 			call.text.textContent = label;
@@ -43,7 +49,7 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 		focus = target;
 		fitAll();
 		for (const call of calls) {
-			const isShown = call === focus || overlaps(call, focus), isCaller = call.y > focus.y;
+			const isShown = call === focus || (call.width > SLACK && overlaps(call, focus)), isCaller = call.y > focus.y;
 			call.group.style.display = isShown ? "" : "none";
 			if (!isShown)
 				continue;
@@ -53,7 +59,7 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 			call.rect.setAttribute("width", `${isCaller ? 100 : 100 * call.width / focus.width}%`);
 			call.text.setAttribute("x", `${x}%`);
 		}
-		reset.disabled = focus === calls[0];
+		reset.disabled = focus === root;
 	};
 
 	// Calls come before their callees, so a match that begins before the last one's end is inside it.
@@ -61,14 +67,31 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 		const wanted = search.value.toLowerCase();
 		let percent = 0, end = 0;
 		for (const call of calls) {
-			const matches = wanted !== "" && call !== calls[0] && call.name.toLowerCase().includes(wanted);
+			const matches = wanted !== "" && call !== root && call.name.toLowerCase().includes(wanted);
 			call.group.classList.toggle("match", matches);
 			if (matches && call.x + SLACK >= end) {
 				percent += call.width;
 				end = call.x + call.width;
 			}
 		}
-		matched.textContent = !wanted ? "" : end ? `${percent.toFixed(1)}% match` : "no match";
+		matched.textContent = !wanted ? "" : percent > SLACK ? `${(100 * percent / root.width).toFixed(1)}% match` : "no match";
+	};
+
+	// A call begins where the one before it in its row ends, or else where its caller begins.
+	const toggleIdle = () => {
+		const hides = root.width === root.drawn.width, callers = [];
+		for (const call of calls) {
+			while (callers.length && callers.at(-1).y <= call.y)
+				callers.pop();
+			const caller = callers.at(-1) ?? { free: 0 };
+			Object.assign(call, hides ? { x: caller.free, width: call.busy } : call.drawn);
+			call.free = call.x;
+			caller.free += call.width;
+			callers.push(call);
+		}
+		idle.textContent = hides ? "Show idle" : "Hide idle";
+		zoom(root);
+		highlight();
 	};
 
 	svg.addEventListener("click", event => callAt(event) && zoom(callAt(event)));
@@ -77,9 +100,10 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 		if (call)
 			details.textContent = `${call.details} \u2014 ${call.name}`;
 	});
-	reset.addEventListener("click", () => zoom(calls[0]));
+	reset.addEventListener("click", () => zoom(root));
+	idle.addEventListener("click", toggleIdle);
 	search.addEventListener("input", highlight);
-	addEventListener("keydown", event => event.key === "Escape" && zoom(calls[0]));
+	addEventListener("keydown", event => event.key === "Escape" && zoom(root));
 	svg.setAttribute("width", "100%");
 	addEventListener("resize", fitAll);
 	fitAll();

@@ -8,9 +8,9 @@ function element(tag, properties, ...children) {
 }
 
 function themeButton() {
-	const style = document.documentElement.style;
-	const isDark = () => style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-	return element("button", { className: "theme", onclick: () => style.colorScheme = isDark() ? "light" : "dark" }, "Light / dark");
+	const root = document.documentElement;
+	const isDark = () => getComputedStyle(root).colorScheme === "dark";
+	return element("button", { className: "theme", onclick: () => root.className = isDark() ? "light" : "dark" }, "Light / dark");
 }
 
 // The sections of a single report, or else the reports.

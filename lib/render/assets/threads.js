@@ -1,14 +1,14 @@
 // The groups of threads. Only what is on view becomes elements, so any number of them stays quick.
 for (const section of document.querySelectorAll("div.threads")) {
 	const PAGE = 50, MOST_NAMED = 200, MOST_CALLERS = 4;
-	const { unit, lines, groups: rows } = JSON.parse(section.querySelector("script").textContent);
+	const { unit, colours, lines, groups: rows } = JSON.parse(section.querySelector("script").textContent);
 	const lowerLines = lines.map(([, text]) => text.toLowerCase());
-	const groups = rows.map(([weight, share, state, stack, pairs]) => {
+	const groups = rows.map(([weight, share, state, stack, site, pairs]) => {
 		const threads = [];
 		for (let i = 0; i < pairs.length; i += 2)
 			threads.push(pairs[i + 1] ? `${pairs[i]} (${pairs[i + 1]})` : pairs[i]);
-		return { weight, share, state, stack, threads };
-	});
+		return { weight, share, state, stack, site, threads };
+	}).sort((a, b) => (a.share === "idle") - (b.share === "idle"));
 	const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 	const total = list => list.reduce((sum, group) => sum + group.weight, 0);
 
@@ -34,13 +34,13 @@ for (const section of document.querySelectorAll("div.threads")) {
 
 	const site = group => {
 		const own = group.stack.filter(index => lines[index][0] === "plain");
-		return (own.length ? own : group.stack).slice(0, MOST_CALLERS).map(index => lines[index][1]).join(" \u2190 ");
+		return (own.length ? own : group.stack.slice(group.site)).slice(0, MOST_CALLERS).map(index => lines[index][1]).join(" \u2190 ");
 	};
 
 	const fold = group => {
 		const details = element("details", {}, element("summary", {},
 			element("b", {}, group.weight.toLocaleString("en")),
-			element("span", { className: `state ${group.share}` }, group.share === "idle" ? `idle: ${group.state}` : group.state),
+			element("span", { className: "state", style: `background: ${colours[group.share]}` }, group.share === "idle" ? `idle: ${group.state}` : group.state),
 			element("code", {}, site(group)),
 			element("span", { className: "who quiet" }, group.threads[0] + (group.threads.length > 1 ? ", \u2026" : ""))));
 		details.fill = () => details.children.length === 1 && details.append(...body(group));
