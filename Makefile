@@ -56,7 +56,7 @@ asked = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES = $(BUILD_PACKAGES) $(if $(call asked,bench),$(BENCH_PACKAGES)) \
 	$(if $(call asked,browser),$(TEST_PACKAGES) $(BROWSER_PACKAGES)) \
 	$(if $(call asked,accuracy),$(TEST_PACKAGES) $(ACCURACY_PACKAGES)) \
-	$(if $(call asked,test check lint),$(TEST_PACKAGES)) $(if $(call asked,lint),$(LINT_PACKAGES)) \
+	$(if $(call asked,test check lint sanitize soak),$(TEST_PACKAGES)) $(if $(call asked,lint),$(LINT_PACKAGES)) \
 	$(if $(filter-out deps,$(MAKECMDGOALS)),,$(TEST_PACKAGES) $(LINT_PACKAGES))
 
 # Installs what the other targets on the command line need; alone, what test and lint need.
@@ -71,6 +71,16 @@ demo: all
 
 test check: all
 	@AUTOPSY_BIN="$(abspath $(BIN))" tests/run
+
+SANITIZE = -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+
+sanitize: | $(call asked,deps)
+	$(MAKE) BUILD=$(BUILD)/sanitized BIN=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' \
+		LDFLAGS='-static-libasan -static-libubsan' all
+	@AUTOPSY_BIN="$(abspath $(BUILD))/sanitized" tests/sanitize
+
+soak: all
+	@AUTOPSY_BIN="$(abspath $(BIN))" tests/soak
 
 browser: all
 	@AUTOPSY_BIN="$(abspath $(BIN))" tests/run tests/browser
@@ -104,4 +114,4 @@ $(BUILD)/%.tidy: % .clang-tidy $(wildcard lib/*/*.h lib/*/*/*.h)
 clean:
 	rm -rf $(BUILD) $(TOOLS) $(SCRIPT_TOOLS)
 
-.PHONY: all deps demo test check browser accuracy bench lint tidy clean
+.PHONY: all deps demo test check sanitize soak browser accuracy bench lint tidy clean

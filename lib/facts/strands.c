@@ -2,13 +2,11 @@
 // owners.
 
 #include "facts/process.h"
-
-#include <inttypes.h>
+#include "record/object.h"
 
 static const char *object_of(struct process_facts *process, uint64_t address)
 {
-	return arena_format(&process->snapshot->arena, "%s:0x%016" PRIx64,
-	                    or_else(process->pid, "-"), address);
+	return private_object(&process->snapshot->arena, process->pid, address);
 }
 
 static const char *tid_of(struct process_facts *process, const char *id)

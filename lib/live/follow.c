@@ -2,9 +2,12 @@
 // lock, the other end of a pipe, a child, the owner of a mutex in shared memory.
 
 #include "live/target.h"
+#include "record/object.h"
+#include "snapshot/futex.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +16,6 @@
 #include <unistd.h>
 
 enum { MOST_OUTSIDERS = 64, MOST_OUTSIDE_THREADS = 256, MOST_OWNERS = 16 };
-enum { OWNER_OFFSET = 8, TID_MASK = 0x3fffffff, LARGEST_TID = 1 << 22 };
 
 struct open_file {
 	int pid, fd;
@@ -193,11 +195,9 @@ static bool maps_same_file(struct target *other, const struct mapping *wanted)
 	return false;
 }
 
-// The filters decide what kind of lock it is. We only fetch whoever it may name: in the word of a
-// robust mutex, after that of a plain one, or as the writer of a rwlock.
+// The filters decide what kind of lock it is. We only fetch whoever it may name.
 static void follow_shared_word(struct live_thread *thread, uint64_t word)
 {
-	static const int offsets[] = { 0, OWNER_OFFSET, 12, 16 };
 	struct target *target = thread->target;
 	if (!target->snapshot->mappings.count)
 		read_mappings(target);
@@ -205,26 +205,20 @@ static void follow_shared_word(struct live_thread *thread, uint64_t word)
 	if (!is_shared_mapping(found) || thread->inner_tid != thread->tid)
 		return;
 	struct mapping mapping = *found;
-	for (size_t i = 0; i < COUNT(offsets); i++) {
+	const char *object = shared_object(target->arena, mapping.device,
+	                                   arena_format(target->arena, "%" PRIu64, mapping.inode),
+	                                   mapping.offset + word - mapping.start);
+	for (size_t i = 0; i < OWNER_PLACES; i++) {
 		uint32_t value = 0;
-		peek(target, word + (uint64_t)offsets[i], &value, sizeof value);
-		int tid = (int)(value & TID_MASK);
-		if (tid <= 2 || tid > LARGEST_TID ||
-		    map_get_number(&target->thread_by_tid, (uint64_t)tid))
+		peek(target, word + owner_offsets[i], &value, sizeof value);
+		int tid = possible_owner(value);
+		if (!tid || map_get_number(&target->thread_by_tid, (uint64_t)tid))
 			continue;
 		const char *status = proc_read(AT_FDCWD, "/proc/%d/status", tid);
 		int pid = (int)proc_number(status, "Tgid:");
 		bool has_exited = !status || *or_else(proc_value(status, "State:"), "Z") == 'Z';
-		if (has_exited && offsets[i] == OWNER_OFFSET)
-			add_owner(target,
-			          (struct owner_fact){
-					  tid,
-					  arena_format(target->arena,
-			                               "shm:%s:%" PRIu64 ":0x%016" PRIx64,
-			                               mapping.device, mapping.inode,
-			                               mapping.offset + word - mapping.start),
-					  "exited" },
-			          false);
+		if (has_exited && owner_offsets[i] == MUTEX_OWNER_OFFSET)
+			add_owner(target, (struct owner_fact){ tid, object, "exited" }, false);
 		if (has_exited)
 			continue;
 		struct why why;
@@ -254,7 +248,7 @@ static void follow_wait(struct live_thread *thread, struct map *followed)
 		follow_child(thread, argument[0] == P_PID ? (int)argument[1] : 0);
 	else if (same(call, "vfork") || starts_with(call, "clone"))
 		follow_child(thread, 0);
-	else if (word && !(argument[1] & 0x80) &&
+	else if (word && !(argument[1] & FUTEX_PRIVATE_FLAG) &&
 	         map_add_number(thread->target->arena, followed, word))
 		follow_shared_word(thread, word);
 }

@@ -7,6 +7,9 @@
 //   4. A sleeper whose count is still the same has slept through it. Any other has moved.
 
 #include "live/tracer.h"
+#include "snapshot/futex.h"
+
+#include <linux/futex.h>
 
 // In microseconds.
 enum {
@@ -259,26 +262,25 @@ static bool take_active(struct freezer *freezer)
 }
 
 // A lock may name a thread that started too late for our list, and would pass for an orphan. It is
-// one only if that thread is gone and the lock, read after that, still names it. Owners are in the
-// word of a robust mutex, after that of a plain one, and further on in a rwlock.
+// one only if that thread is gone and the lock, read after that, still names it.
 bool names_unlisted_owner(const struct live_thread *thread)
 {
-	enum { TID_MASK = 0x3fffffff, LARGEST_TID = 1 << 22, MUTEX_OP = 0x80 };
-	static const uint64_t offsets[] = { 0, 8, 12, 16 };
 	const struct target *target = thread->target;
 	uint64_t word = awaited_word(thread, true);
-	size_t count = (uint32_t)thread->look.call.argument[1] == MUTEX_OP ? 2 : COUNT(offsets);
-	for (size_t i = 0; word && i < count; i++) {
+	bool is_mutex = (uint32_t)thread->look.call.argument[1] == FUTEX_WAIT_PRIVATE;
+	for (size_t i = 0; word && i < OWNER_PLACES; i++) {
 		uint32_t then = 0, now = 0;
-		read_copied(target, word + offsets[i], &then, sizeof then);
-		uint32_t tid = then & TID_MASK;
-		const struct live_thread *owner = map_get_number(&target->thread_by_tid, tid);
-		if (tid <= 2 || tid > LARGEST_TID || (owner && is_in_snapshot(owner)))
+		read_copied(target, word + owner_offsets[i], &then, sizeof then);
+		int tid = is_mutex && owner_offsets[i] > MUTEX_OWNER_OFFSET ? 0
+		                                                            : possible_owner(then);
+		const struct live_thread *owner =
+			map_get_number(&target->thread_by_tid, (uint64_t)tid);
+		if (!tid || (owner && is_in_snapshot(owner)))
 			continue;
 		struct look look = { 0 };
-		look_at_state(target->tasks, (int)tid, &look);
-		peek(target, word + offsets[i], &now, sizeof now);
-		if (look.state || (now & TID_MASK) != tid)
+		look_at_state(target->tasks, tid, &look);
+		peek(target, word + owner_offsets[i], &now, sizeof now);
+		if (look.state || possible_owner(now) != tid)
 			return true;
 	}
 	return false;

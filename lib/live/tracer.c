@@ -71,11 +71,17 @@ bool is_safe_to_stop(struct live_thread *thread, const struct look *look)
 	       (same(fd->kind, "pipe") || same(fd->kind, "eventfd"));
 }
 
+// ptrace is variadic, and takes its last two arguments at the size of a pointer.
+long trace(int request, int tid, uintptr_t address, uintptr_t data)
+{
+	return ptrace(request, tid, address, data);
+}
+
 bool seize(struct live_thread *thread)
 {
-	thread->is_seized = ptrace(PTRACE_SEIZE, thread->tid, 0, 0) == 0;
+	thread->is_seized = trace(PTRACE_SEIZE, thread->tid, 0, 0) == 0;
 	if (thread->is_seized)
-		ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+		trace(PTRACE_INTERRUPT, thread->tid, 0, 0);
 	else if (errno != ESRCH)
 		thread->target->seize_error = errno;
 	return thread->is_seized;
@@ -84,7 +90,7 @@ bool seize(struct live_thread *thread)
 bool transfer_registers(int request, int tid, int kind, void *bytes, size_t size)
 {
 	struct iovec set = { bytes, size };
-	return ptrace(request, tid, kind, &set) == 0 && set.iov_len == size;
+	return trace(request, tid, (uintptr_t)kind, (uintptr_t)&set) == 0 && set.iov_len == size;
 }
 
 static void note_call(struct live_thread *thread, const struct arch *arch)
@@ -172,7 +178,8 @@ void release(struct live_thread *thread)
 		thread->is_held = late.is_held;
 		thread->owed_signal = late.owed_signal;
 	}
-	if (thread->is_held && ptrace(PTRACE_DETACH, thread->tid, 0, thread->owed_signal) == 0)
+	if (thread->is_held &&
+	    trace(PTRACE_DETACH, thread->tid, 0, (uintptr_t)thread->owed_signal) == 0)
 		thread->is_seized = false;
 	thread->is_held = false;
 }

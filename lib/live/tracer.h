@@ -13,6 +13,7 @@ bool is_call_among(long number, const char *const *patterns, size_t count);
 bool is_repeatable_call(long number);
 
 // PTRACE_GETREGSET or PTRACE_SETREGSET. Fails unless the set has exactly this size.
+long trace(int request, int tid, uintptr_t address, uintptr_t data); // as ptrace
 bool transfer_registers(int request, int tid, int kind, void *bytes, size_t size);
 
 // Runs the function on a thread of its own, and waits for that to end.

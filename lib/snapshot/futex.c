@@ -4,7 +4,15 @@
 
 #include <linux/futex.h>
 
-enum { LOCK_PI2 = 13, SMALLEST_ADDRESS = 4096 };
+enum { LOCK_PI2 = 13, SMALLEST_ADDRESS = 4096, LARGEST_STATE = 2, LARGEST_TID = 1 << 22 };
+
+const uint64_t owner_offsets[OWNER_PLACES] = { 0, MUTEX_OWNER_OFFSET, 12, 16 };
+
+int possible_owner(uint32_t value)
+{
+	uint32_t tid = value & FUTEX_TID_MASK;
+	return tid > LARGEST_STATE && tid <= LARGEST_TID ? (int)tid : 0;
+}
 
 enum futex_use futex_use_of(const struct arch *arch, const struct system_call *call)
 {

@@ -12,3 +12,11 @@ enum futex_use {
 };
 
 enum futex_use futex_use_of(const struct arch *arch, const struct system_call *call);
+
+// Where a lock may name its owner, in bytes from the word: in the word of a robust mutex, after
+// that of a plain one, and further on in a rwlock.
+enum { MUTEX_OWNER_OFFSET = 8, OWNER_PLACES = 4 };
+extern const uint64_t owner_offsets[OWNER_PLACES];
+
+// The TID that the value at such a place could be, or 0.
+int possible_owner(uint32_t value);

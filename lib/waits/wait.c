@@ -15,10 +15,9 @@ const char *object_at(struct moment *moment, const struct process *process, uint
 	const struct placed *map = placed_at(&process->maps, address);
 	const char *const *field = map ? map->record->field : NULL;
 	if (field && ends_with(field[MAP_PERMS], "s") && field[MAP_DEVICE] && field[MAP_INODE])
-		return arena_format(moment->arena, "shm:%s:%s:0x%016" PRIx64, field[MAP_DEVICE],
-		                    field[MAP_INODE],
-		                    record_number(map->record, MAP_OFFSET) + address - map->start);
-	return arena_format(moment->arena, "%s:0x%016" PRIx64, process->pid, address);
+		return shared_object(moment->arena, field[MAP_DEVICE], field[MAP_INODE],
+		                     record_number(map->record, MAP_OFFSET) + address - map->start);
+	return private_object(moment->arena, process->pid, address);
 }
 
 const char *variable_at(struct moment *moment, const struct process *process, uint64_t address)
