@@ -9,6 +9,16 @@ static bool waits_for(const struct thread *thread, const char *kind)
 	return thread && thread->awaits && same(thread->awaits->kind, kind);
 }
 
+// Who is held up by the root of a chain. A main thread that stands for its process may only have
+// joined the root, as the JVM's always does.
+static struct thread *victim_of(const struct analysis *analysis, const struct thread *root)
+{
+	struct thread *waiter = is_root(analysis, root) ? main_waiter(analysis, root) : NULL;
+	while (waits_for(waiter, "join"))
+		waiter = main_waiter(analysis, waiter);
+	return waiter;
+}
+
 static void add_command(struct analysis *analysis, struct finding *finding,
                         const struct thread *thread)
 {
@@ -76,9 +86,7 @@ void find_file_locks(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
 	EACH (each, moment->threads) {
-		struct thread *root = *each, *waiter = is_root(analysis, root)
-		                                               ? main_waiter(analysis, root)
-		                                               : NULL;
+		struct thread *root = *each, *waiter = victim_of(analysis, root);
 		if (!waits_for(waiter, "file"))
 			continue;
 		struct finding *finding = report_end(analysis, "file-lock", root, waiter);
@@ -183,8 +191,7 @@ void find_pipe_stalls(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
 	EACH (root, moment->threads) {
-		const struct thread *waiter =
-			is_root(analysis, *root) ? main_waiter(analysis, *root) : NULL;
+		const struct thread *waiter = victim_of(analysis, *root);
 		if (waiter && writes_full_pipe(moment, waiter))
 			report_full_pipe(analysis, *root, waiter);
 	}
