@@ -43,7 +43,7 @@ static const char *resumed_call(const struct thread *thread)
 // A socket with a timeout waits in poll, but for the sake of one read or write.
 const char *thread_call(const struct thread *thread)
 {
-	if (thread->syscall && (thread_tag(thread, "reads") || thread_tag(thread, "writes")))
+	if (thread_tag(thread, "reads") || thread_tag(thread, "writes"))
 		return thread_tag(thread, "reads") ? "recvfrom" : "sendto";
 	const char *name = thread->syscall ? thread->syscall->field[SYSCALL_NAME] : NULL;
 	return same(name, "restart_syscall") ? resumed_call(thread) : name;
@@ -53,7 +53,7 @@ bool thread_sleeps_in_call(const struct thread *thread)
 {
 	uint64_t result;
 	if (!thread_register(thread, CALL_RESULT, &result))
-		return thread->syscall;
+		return thread_call(thread);
 	return -result == INTERRUPTED || -result == NO_CALL ||
 	       (-result >= FIRST_RESTART && -result <= LAST_RESTART);
 }
@@ -85,7 +85,7 @@ static bool is_idle_read(const struct thread *thread, long fd, const struct reco
 	return record_flag(known, "accepted") || record_flag(known, "listening");
 }
 
-static void add_descriptor(struct moment *moment, const struct thread *thread, struct wait *wait)
+void add_descriptor(struct moment *moment, const struct thread *thread, struct wait *wait)
 {
 	long fd = thread_descriptor(moment, thread);
 	if (fd < 0)

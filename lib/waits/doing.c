@@ -20,5 +20,7 @@ bool wait_in_runtime(struct moment *moment, const struct thread *thread, struct 
 		or_else(record_tag(rule, "mode"), same(wait->state, "blocked") ? "lock" : NULL);
 	wait->is_timed = thread_tag(thread, "timed");
 	wait->is_idle &= !record_flag(rule, "shallow") || is_near_entry(moment, thread);
+	if (same(wait->state, "io") && !thread->syscall)
+		add_descriptor(moment, thread, wait);
 	return true;
 }

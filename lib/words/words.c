@@ -198,7 +198,7 @@ const char *activity_words(struct moment *moment, const struct thread *thread)
 		           object);
 	if (same(thread->reason, "join"))
 		return "waits for another thread to end";
-	if (!thread->syscall && thread_is(thread, "io"))
+	if (!thread_call(thread) && thread_is(thread, "io"))
 		return say(moment, "does I/O (%s)", or_else(thread->reason, "kind unknown"));
 	return !thread->syscall && thread_is(thread, "unknown")
 	               ? "is in a state that cannot be told"
