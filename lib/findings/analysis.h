@@ -50,8 +50,8 @@ typedef void finder(struct analysis *analysis);
 finder find_deadlocks, find_orphaned_locks, find_crashes, excuse_followers, find_pipe_stalls,
 	find_file_locks, find_uninterruptible, find_slow_holders, find_allocator_contention,
 	find_spin_waits, find_contention, find_blocked_event_loops, find_pile_ups, find_throttling,
-	find_hot_loops, find_blocking_io, find_stopped, find_gil_contention, weigh_series,
-	find_growth, find_heap_faults, judge_health;
+	find_hot_loops, find_blocking_io, find_stopped, find_gil_contention, find_gc_pause,
+	weigh_series, find_growth, find_heap_faults, judge_health;
 
 void link_threads(struct analysis *analysis);
 struct link *link_of(const struct analysis *analysis, const struct thread *thread);

@@ -44,7 +44,8 @@ static bool spins(struct moment *moment, const struct thread *thread)
 static bool computes(struct moment *moment, const struct thread *thread)
 {
 	bool is_busy_with_io = thread_tag(thread, "cpu") && is_passing_data(moment, thread);
-	bool runs = thread_is(thread, "running") && !same(thread->reason, "runnable");
+	bool runs = thread_is(thread, "running") && !same(thread->reason, "runnable") &&
+	            !thread->is_idle;
 	return (runs || is_busy_with_io) && is_hot(thread);
 }
 

@@ -26,7 +26,8 @@ static bool wanders(const struct finding *finding)
 {
 	static const char *const rules[] = { "hot-loop",       "spin-wait",
 		                             "cpu-throttled",  "event-loop-blocked",
-		                             "gil-contention", "allocator-contention" };
+		                             "gil-contention", "allocator-contention",
+		                             "gc-pause" };
 	for (size_t i = 0; i < COUNT(rules); i++)
 		if (same(finding->rule, rules[i]))
 			return true;
