@@ -281,9 +281,11 @@ static void compose_heap(const struct request *request, const struct verb *verb,
                          struct pipeline *pipeline)
 {
 	check_request(request, verb);
+	if (request->observe || request->wants_values)
+		cli_misuse("--observe and --values are about threads, and do not go with heap");
 	command *stage = add_stage(pipeline, "ap-heap");
 	add_search_options(request, pipeline, stage);
-	add_options(pipeline, stage, "-p", request->pids);
+	add_capture_options(request, pipeline, stage);
 	add_series_options(request, pipeline, stage);
 	add_files(pipeline, stage, request->files);
 	add_analysis(request, verb, pipeline, COUNT(filters) - 1);
