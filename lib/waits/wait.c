@@ -1,3 +1,4 @@
+#include "record/object.h"
 #include "waits/calls.h"
 #include "waits/futex.h"
 
