@@ -35,12 +35,10 @@ static const char *const filters[] = { "ap-classify", "ap-locks", "ap-hypo" };
 static const char *const tools_with_verbs[] = { "ap-watch", "ap-run", "ap-doctor" };
 
 static const struct {
-	const char *extension, *format;
+	const char *name, *extensions[2];
 } formats[] = {
-	{ ".md", "markdown" }, { ".markdown", "markdown" }, { ".txt", "text" },
-	{ ".html", "html" },   { ".htm", "html" },          { ".json", "json" },
-	{ ".svg", "flame" },   { ".folded", "folded" },     { ".dot", "dot" },
-	{ ".gv", "dot" },
+#define OUTPUT(variable, name, ...) { name, { __VA_ARGS__ } },
+#include "render/outputs.def"
 };
 
 static const struct verb *verb_named(const char *word)
@@ -209,8 +207,9 @@ static void check_request(const struct request *request, const struct verb *verb
 static const char *format_for(const struct request *request, const struct verb *verb)
 {
 	for (size_t i = 0; i < COUNT(formats) && !request->format; i++)
-		if (ends_with(request->output, formats[i].extension))
-			return formats[i].format;
+		for (size_t j = 0; j < COUNT(formats->extensions) && formats[i].extensions[j]; j++)
+			if (ends_with(request->output, formats[i].extensions[j]))
+				return formats[i].name;
 	return or_else(request->format, same(verb->name, "report") ? "markdown" : NULL);
 }
 
