@@ -50,7 +50,8 @@ TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dw
 BROWSER_PACKAGES = chromium
 LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc
 BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time strace
-ACCURACY_PACKAGES = memcached mariadb-server-core mariadb-client-core postgresql nodejs rustc
+ACCURACY_PACKAGES = memcached mariadb-server-core mariadb-client-core postgresql nodejs rustc \
+	gunicorn uvicorn python3-flask
 
 asked = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES = $(BUILD_PACKAGES) $(if $(call asked,bench),$(BENCH_PACKAGES)) \

@@ -129,6 +129,13 @@ static void look_at_wakers(struct gaps *gaps)
 		        "not record whom they wait for.");
 }
 
+// The pool's own threads are idle meanwhile, and stay so if the worker has died.
+static bool awaits_worker_process(struct moment *moment, const struct thread *thread)
+{
+	(void)moment;
+	return same(thread->reason, "child") && thread_tag(thread, "doing");
+}
+
 static void look_at_threads(struct gaps *gaps)
 {
 	static const struct {
@@ -141,6 +148,10 @@ static void look_at_threads(struct gaps *gaps)
 		  "Read those stacks, or run autopsy on the live process." },
 		{ reads_the_unknown, "a read of an unknown descriptor may be idle or stuck",
 		  "Run autopsy on the live process, which sees what the descriptor is." },
+		{ awaits_worker_process, "a pool of processes has yet to finish a job",
+		  "Run autopsy --children on the live process. If every worker is idle, one has "
+		  "died "
+		  "with that job, and the pool will wait for ever." },
 	};
 	struct moment *moment = gaps->analysis->moment;
 	for (size_t i = 0; i < COUNT(checks); i++) {

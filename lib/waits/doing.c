@@ -14,6 +14,7 @@ bool wait_in_runtime(struct moment *moment, const struct thread *thread, struct 
 	*wait = (struct wait){ rule->field[DOING_STATE], rule->field[DOING_REASON],
 		               thread_tag(thread, "awaits"), .is_idle = record_flag(rule, "idle") };
 	wait->is_weak = record_flag(rule, "weak");
+	wait->is_shared = record_flag(rule, "shared");
 	const char *colon = wait->object ? strrchr(wait->object, ':') : NULL;
 	wait->base = colon ? number_or(colon + 1, 0) : 0;
 	wait->mode =
