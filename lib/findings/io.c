@@ -88,6 +88,13 @@ static bool keeps_receiving(const struct moment *moment, const struct group *gro
 	return false;
 }
 
+// Go waits for work in its poller, so several goroutines that each tie up a thread are in trouble.
+static bool ties_up_threads(const struct group *group)
+{
+	enum { SEVERAL = 3 };
+	return group->weight >= SEVERAL && thread_tag(group->threads.at[0], "goroutine");
+}
+
 void find_blocking_io(struct analysis *analysis)
 {
 	struct moment *moment = analysis->moment;
@@ -95,7 +102,7 @@ void find_blocking_io(struct analysis *analysis)
 	group_list groups = group_threads(moment, &threads, by_wait);
 	EACH (group, groups) {
 		const struct thread *first = group->threads.at[0];
-		if (is_unclear_read(moment, first) &&
+		if (is_unclear_read(moment, first) && !ties_up_threads(group) &&
 		    (analysis->runtime || keeps_receiving(moment, group) ||
 		     !has_nothing_else_to_do(analysis, first)))
 			continue;
