@@ -329,6 +329,13 @@ hang() {
 	equal "$output" ''
 }
 
+@test "--timeout tells a vfork that is stuck from one whose child waits for the tracer" {
+	hang ready --slim "$habits" stuck_vfork
+	contains "$output" 'uninterruptible sleep'
+	hang ready --slim sh -c 'for _ in 1 2 3 4 5 6; do "$0" vforks & done; wait' "$habits"
+	lacks "$output" 'uninterruptible sleep'
+}
+
 @test "--timeout spares the children that its process had before it became the command" {
 	background sh -c 'sleep 300 & echo $! | tee -a pids >elder; exec ap-run -t 0.3 --slim sleep 300'
 	eventually has_ended "$pid"

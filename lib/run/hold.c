@@ -10,11 +10,26 @@
 // With a thread in uninterruptible sleep. A capture gives up sooner, as the others' pause matters.
 enum { PATIENCE_US = 100000, LOOK_INTERVAL_US = 1000 };
 
+// Before we stop everyone: from here on, a vfork_child is one that was waiting for us.
+static void forget_children_at_work(const struct supervisor *run)
+{
+	for (struct tracee *tracee = run->tracees; tracee; tracee = tracee->hh.next)
+		if (tracee->vfork_child && state_of(tracee->vfork_child) != 't')
+			tracee->vfork_child = 0;
+}
+
+static bool waits_for_us(const struct tracee *tracee, const struct look *look)
+{
+	static const char *const vforks[] = { "vfork", "clone*" };
+	return look->state == 't' || (look->state == 'D' && tracee && tracee->vfork_child &&
+	                              is_call_among(look->call.number, vforks, COUNT(vforks)));
+}
+
 // That it waits for us says nothing about the thread.
 static void hide_our_stop(const struct holding *holding, struct live_thread *thread)
 {
 	const struct tracee *tracee = find_tracee(holding->run, thread->tid);
-	if (thread->look.state != 't' || thread->target->tracer)
+	if (!waits_for_us(tracee, &thread->look) || thread->target->tracer)
 		return;
 	thread->wchan = thread->kernel_stack = NULL;
 	thread->look.state = tracee && tracee->is_stopped ? 'T' : '\0';
@@ -110,6 +125,7 @@ static bool copy(struct target *target, struct why *why)
 bool hold_and_copy(struct capture *capture, struct why *why)
 {
 	const struct holding *holding = capture->options->context;
+	forget_children_at_work(holding->run);
 	clock_gettime(CLOCK_REALTIME, &capture->time);
 	EACH (target, capture->targets) {
 		(*target)->killed_tid = holding->killed_tid;

@@ -52,15 +52,21 @@ static void collect_stop(int tid)
 	waitid(P_PID, (id_t)tid, &(siginfo_t){ 0 }, WSTOPPED | WNOHANG | __WALL);
 }
 
+static int id_in_event(int tid)
+{
+	unsigned long id = 0;
+	ptrace(PTRACE_GETEVENTMSG, tid, 0, &id);
+	return (int)id;
+}
+
 // The thread that called execve has taken the id of the first. The kernel refuses requests under
 // that id until we have collected the stop.
 static void on_exec(struct supervisor *run, struct tracee *tracee)
 {
-	unsigned long former = 0;
 	collect_stop(tracee->tid);
-	ptrace(PTRACE_GETEVENTMSG, tracee->tid, 0, &former);
-	if ((int)former != tracee->tid)
-		forget_tracee(run, (int)former);
+	int former = id_in_event(tracee->tid);
+	if (former != tracee->tid)
+		forget_tracee(run, former);
 	tracee->call_deadline = 0;
 	examine_new_program(run, tracee);
 }
@@ -104,6 +110,8 @@ static void on_stop(struct supervisor *run, struct tracee *tracee, int status)
 		call = on_call(run, tracee);
 	} else if (stop.event == PTRACE_EVENT_EXEC) {
 		on_exec(run, tracee);
+	} else if (stop.event == PTRACE_EVENT_VFORK) {
+		tracee->vfork_child = id_in_event(tracee->tid);
 	} else if (stop.event == PTRACE_EVENT_STOP) {
 		on_job_stop(tracee, status & 0xff);
 	} else if (!run->is_ending && may_dump(stop.signal) &&

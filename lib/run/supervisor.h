@@ -16,6 +16,7 @@ struct tracee {
 	bool is_leaving;        // it is detached at its next stop
 	bool is_borrowed;       // seized only for a capture, so it is leaving too
 	bool must_restart;      // its program is to be started again, without us
+	int vfork_child;        // its latest, or 0
 	uint64_t call_deadline; // of a call that we have restarted, or 0
 	UT_hash_handle hh;
 };
@@ -71,6 +72,7 @@ void forget_tracee(struct supervisor *run, int tid);
 number_list list_tracees(const struct supervisor *run, struct arena *arena);
 number_list list_threads(struct arena *arena, int tid); // of its process
 int process_of(int tid);
+char state_of(int tid); // X if it has gone
 bool is_alive(int tid);
 const char *name_of(struct arena *arena, int tid);
 void interrupt_process(int tid);

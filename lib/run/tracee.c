@@ -50,10 +50,14 @@ int process_of(int tid)
 	return (int)proc_number(proc_read(AT_FDCWD, "/proc/%d/status", tid), "Tgid:");
 }
 
+char state_of(int tid)
+{
+	return *or_else(proc_value(proc_read(AT_FDCWD, "/proc/%d/status", tid), "State:"), "X");
+}
+
 bool is_alive(int tid)
 {
-	const char *state = proc_value(proc_read(AT_FDCWD, "/proc/%d/status", tid), "State:");
-	return state && *state != 'Z' && *state != 'X';
+	return !strchr("ZX", state_of(tid));
 }
 
 const char *name_of(struct arena *arena, int tid)

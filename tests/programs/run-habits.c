@@ -263,6 +263,22 @@ static void run_without_pidfd(char **command)
 	execvp(*command, command);
 }
 
+// NOLINTBEGIN(clang-analyzer-*): vfork is the point
+static void vforks(void)
+{
+	dprintf(STDOUT_FILENO, "ready\n");
+	for (;; wait(NULL))
+		if (!vfork())
+			_exit(0);
+}
+
+static void stuck_vfork(void)
+{
+	if (!vfork())
+		_exit(write(STDOUT_FILENO, "ready\n", 6) < 0 || pause());
+}
+// NOLINTEND(clang-analyzer-*)
+
 static void identity(void)
 {
 	printf("uid %d, effective %d\n", getuid(), geteuid());
@@ -278,11 +294,12 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} habits[] = {
-		HABIT(fault),          HABIT(blocked_fault),   HABIT(ignored_fault),
-		HABIT(values),         HABIT(survived_faults), HABIT(signalled_waits),
-		HABIT(stopped_wait),   HABIT(queued_signals),  HABIT(threaded_exec),
-		HABIT(faults_at_once), HABIT(signal_storm),    HABIT(fault_without_main),
-		HABIT(forbidden_call), HABIT(identity),        HABIT(wait_without_main),
+		HABIT(fault),          HABIT(blocked_fault),     HABIT(ignored_fault),
+		HABIT(values),         HABIT(survived_faults),   HABIT(signalled_waits),
+		HABIT(stopped_wait),   HABIT(queued_signals),    HABIT(threaded_exec),
+		HABIT(faults_at_once), HABIT(signal_storm),      HABIT(fault_without_main),
+		HABIT(forbidden_call), HABIT(identity),          HABIT(vforks),
+		HABIT(stuck_vfork),    HABIT(wait_without_main),
 	};
 	if (VARIANT("without_pidfd"))
 		run_without_pidfd(argv + 2);
