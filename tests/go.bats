@@ -10,15 +10,14 @@ read -ra toolchains <<<"go ${AUTOPSY_TEST_GO:-}"
 setup_file() {
 	command -v go >/dev/null || skip 'go is not installed'
 	[[ $HOSTTYPE == x86_64 ]] || skip 'goroutines are read on x86-64 only'
+	cd "$BATS_FILE_TMPDIR" || return
 	build_zoo go
-	mv zoo "$BATS_FILE_TMPDIR"
 }
 
 # build_zoo GO FLAG...: a stripped program, with its C part if CGO_ENABLED is 1.
 build_zoo() {
 	local sources=("$root/tests/programs/go-zoo.go")
 	[[ ${CGO_ENABLED:-} != 1 ]] || sources+=("$root/tests/programs/go-zoo-cgo.go")
-	[[ -n ${BATS_TEST_TMPDIR:-} ]] || cd "$BATS_SUITE_TMPDIR" || return
 	CGO_ENABLED=${CGO_ENABLED:-0} "$1" build -ldflags='-s -w' "${@:2}" -o zoo "${sources[@]}"
 }
 
@@ -33,8 +32,7 @@ start() {
 }
 
 start_zoo() {
-	cp "$BATS_FILE_TMPDIR/zoo" .
-	start ./zoo "$@"
+	start "$BATS_FILE_TMPDIR/zoo" "$@"
 }
 
 # These two print "ID|REASON|CREATOR|FUNCTION FILE:LINE ..." for each goroutine.
@@ -69,7 +67,7 @@ agrees_with_dump() {
 	(($(wc -l <dumped) > 15))
 	paste -d'|' dumped <(as_read "$1") | awk -F'|' '
 		$2 == "syscall" && !$6 { $6 = $2; sub(/^ [^ ]* [^ ]*/, "", $4); $8 = substr($8, length($8) - length($4) + 1) }
-		$2 ~ /^(semacquire|sync.Mutex.Lock)$/ && $6 ~ /^sync.*Lock$/ { $6 = $2 }
+		$2 ~ /^(semacquire|sync.Mutex.Lock)$/ && $6 ~ /^sync.*(Lock|Wait)$/ { $6 = $2 }
 		$1 != $5 || $2 != $6 || $3 != $7 || $4 != $8 { print "dumped:", $1, $2, $3, $4 "\n  read:", $5, $6, $7, $8; differs = 1 }
 		END { exit differs }'
 }
@@ -102,13 +100,18 @@ check_build() {
 	check_build
 }
 
+# To compile the standard library afresh for this takes long, so by default it is only linked so.
+pie=${AUTOPSY_TEST_GO:+-buildmode=pie}
+: "${pie:=-ldflags=-s -w -buildmode=pie}"
+
 @test "so has a position-independent one" {
-	check_build -buildmode=pie
+	check_build "$pie"
+	contains "$(readelf -h zoo)" DYN
 }
 
 @test "so has one with C in it, whether position-independent or not" {
 	CGO_ENABLED=1 check_build
-	CGO_ENABLED=1 check_build -buildmode=pie
+	CGO_ENABLED=1 check_build "$pie"
 }
 
 @test "so has an unoptimised one" {
@@ -148,6 +151,66 @@ check_build() {
 	stacks "$core" | diagnose >facts
 	equal "$(holders facts)" "$zoo_holders"
 	equal "$(verdict facts)" sleep-under-lock
+}
+
+@test "a crash has its line and the runtime's own message" {
+	has_kernel_cores || skip 'the kernel writes no cores here'
+	for go in "${toolchains[@]}"; do
+		CGO_ENABLED=0 "$go" build -ldflags='-s -w' -o faults "$root/tests/programs/go-faults.go"
+		while read -r how rule place; do
+			GOTRACEBACK=crash crash "$PWD/faults" "$how"
+			stacks "$core" | diagnose >facts
+			rm "$core"
+			message=$(grep -m1 -oP '^(panic|fatal error): \K.*' log)
+			[[ $how == number ]] && ending=. || ending=": $message"
+			equal "$go $how $(verdict facts)" "$go $how $rule"
+			contains "$(column finding 8 facts)" "$place$ending"
+		done <<-'END'
+			string crash panicked in main.fail (go-faults.go:21)
+			error crash panicked in main.fail (go-faults.go:23)
+			number crash panicked in main.fail (go-faults.go:25)
+			nil crash panicked in main.fail (go-faults.go:29)
+			unlock crash fatal error in main.fail (go-faults.go:31)
+			recursion stack-overflow
+			asleep deadlock
+		END
+	done
+}
+
+@test "samples, flame graphs and diffs have the goroutines" {
+	start_zoo 10
+	stacks -p "$pid" -n 20 | diagnose >series
+	equal "$(verdict series | tail -1)" sleep-under-lock
+	contains "$(ap-render series)" 'It is stuck'
+	equal "$(ap-render -f folded series | awk '/;main.lock;/ { sum += $NF } END { print sum }')" 220
+	contains "$(ap-render -f flame series)" main.descend
+	stacks -p "$pid" | diagnose >before
+	start_zoo 40
+	stacks -p "$pid" | diagnose >after
+	ap-diff before after | grep -P '^change\t.*main.lock.*\t11\t41(\t|$)'
+}
+
+@test "goroutines that pass values to and fro are never taken for a deadlock" {
+	stage go/incidents:exchange-load
+	equal "$(stacks -p "$pid" -n 50 | diagnose | grep -c ^deadlock)" 0
+}
+
+@test "a damaged goroutine is left out, with a warning, and the others are read" {
+	start_zoo
+	ap-capture -p "$pid" -o core >/dev/null
+	stacks core >whole
+	# Each goroutine's record has the pc at which it stopped.
+	pc=$(awk -F'\t' '$1 == "frame" && $5 == "runtime.gopark" { print $4; exit }' whole)
+	python3 - "$pc" <<-'END'
+		import struct, sys
+		core = bytearray(open("core", "rb").read())
+		at = core.rindex(struct.pack("<Q", int(sys.argv[1], 16)))
+		core[at + 8:at + 16] = b"\xff" * 8
+		open("core", "wb").write(core)
+	END
+	stacks core >facts 2>errors
+	contains "$(<errors)" 'goroutines are damaged'
+	equal "$(grep -c goroutine= facts)" $(($(grep -c goroutine= whole) - 1))
 }
 
 @test "a goroutine that is on a thread is counted once, as that thread" {

@@ -37,7 +37,9 @@ bool is_go_file(const struct image *image)
 static void read_version(struct go_table *table, const struct section *info)
 {
 	enum { FLAGS = 15, IS_INLINE = 2, LENGTH = 32, TEXT };
-	if (info->size <= TEXT || !(info->bytes[FLAGS] & IS_INLINE))
+	if (info->size > FLAGS && !(info->bytes[FLAGS] & IS_INLINE))
+		snprintf(table->version, sizeof table->version, "1.17 or older");
+	if (info->size <= TEXT || *table->version)
 		return;
 	const char *text = (const char *)info->bytes + TEXT;
 	size_t length = MIN(info->bytes[LENGTH], info->size - TEXT);

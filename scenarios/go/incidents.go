@@ -60,6 +60,10 @@ var variants = map[string]func(){
 	"broker-slow":   func() { broker(false) },
 	"collect":       func() { collect(true) },
 	"collect-idle":  func() { collect(false) },
+	"tokens":        func() { tokens := make(chan int, 1); limit(func() { useToken(tokens) }, "[chan send") },
+	"pool":          pool,
+	"retries-idle":  func() { jobs := make(chan int, 1); gather("[chan receive", func() { retry(jobs) }) },
+	"threads":       func() { gather("syscall.Read(", readPipe) },
 	"groups":        func() { serve(fanOut); await("WaitGroup).Wait(", crowd) },
 }
 
@@ -203,11 +207,15 @@ func (s *store) fetch() {
 
 func (s *store) readPipe() {
 	announceThread("holder")
-	ends := make([]int, 2)
-	syscall.Pipe(ends)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	held <- true
+	readPipe()
+}
+
+func readPipe() {
+	ends := make([]int, 2)
+	syscall.Pipe(ends)
 	syscall.Read(ends[0], make([]byte, 1))
 }
 
@@ -465,6 +473,38 @@ func collect(waitsFirst bool) {
 		jobs <- i
 	}
 	await("[chan send", crowd)
+}
+
+// The first to come gets the only place, and is slow.
+func limit(use func(), until string) {
+	start(func() { announce("holder"); use() })
+	gather(until, use)
+}
+
+func useToken(tokens chan int) {
+	tokens <- 1
+	defer func() { <-tokens }()
+	held <- true
+	rest()
+}
+
+func pool() {
+	members := make(chan int, 1)
+	members <- 1
+	limit(func() {
+		member := <-members
+		held <- true
+		rest()
+		members <- member
+	}, "[chan receive")
+}
+
+func retry(jobs chan int) {
+	for job := range jobs {
+		if job < cache {
+			jobs <- job
+		}
+	}
 }
 
 // One Done is missing.

@@ -1,8 +1,8 @@
-// Which channel a goroutine waits on.
+// Which channel a goroutine waits on, and whether that channel is a pool.
 
-#include "runtime/go/locks.h"
+#include "runtime/go/debts.h"
 
-enum { MOST_CASES = 64, CHANNEL_TO_NEXT_CASE = -16 };
+enum { CHANNEL_CAPACITY = 8, CHANNEL_TO_NEXT_CASE = -16 };
 
 // A select that offers a value has work in hand, and one that only receives has not. No channel has
 // senders and receivers waiting at once.
@@ -39,4 +39,41 @@ void note_channel_wait(struct go_survey *survey, const struct g *g, struct gorou
 	goroutine->awaits = channel;
 	goroutine->lock = go_lock_at(survey, channel, channel + (sends ? CHANNEL_ROOM : 0),
 	                             sends ? GO_SENDING : GO_RECEIVING);
+}
+
+// A borrower is going to put back what it takes, or take back what it puts. A worker may put a job
+// back too, but then asks for the next.
+static bool borrows(struct auditor *auditor, const struct goroutine *goroutine)
+{
+	const struct go_lock *lock = goroutine->lock;
+	uint64_t capacity;
+	if (!snapshot_word(auditor->survey->inspection->space->snapshot,
+	                   lock->address + CHANNEL_CAPACITY, &capacity) ||
+	    !capacity)
+		return false;
+	auditor->watched = lock->address + CHANNEL_ROOM;
+	audit_goroutine(auditor, goroutine, UNKNOWN_WORD);
+	bool sends = false, receives = false;
+	EACH (word, auditor->owed) {
+		sends |= *word == lock->address;
+		receives |= *word == auditor->watched;
+	}
+	return lock->kind == GO_SENDING ? receives : sends && !receives;
+}
+
+// The second goroutine to wait on a channel speaks for them all.
+void find_channel_pools(struct go_survey *survey)
+{
+	struct auditor auditor = { survey };
+	EACH (goroutine, survey->goroutines) {
+		struct go_lock *lock = goroutine->lock;
+		if (lock && is_channel(lock) && ++lock->waiters == 2 &&
+		    auditor.steps < MOST_STEPS_IN_ALL)
+			lock->is_pool = borrows(&auditor, goroutine);
+	}
+	EACH (goroutine, survey->goroutines)
+		if (goroutine->lock && goroutine->lock->is_pool)
+			goroutine->doing = goroutine->lock->kind == GO_SENDING
+			                           ? "chan send (pool)"
+			                           : "chan receive (pool)";
 }

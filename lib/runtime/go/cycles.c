@@ -9,7 +9,7 @@ enum { MOST_ROUNDS = 64 };
 // Receivers, and those who wait for them to end, are also what a pipeline at rest consists of.
 static bool has_work_in_hand(const struct go_lock *lock)
 {
-	return is_mutex(lock) || lock->kind == GO_SENDING;
+	return is_mutex(lock) || lock->kind == GO_SENDING || lock->is_pool;
 }
 
 // Whether work can come from outside, through a goroutine that has yet to start.
@@ -40,7 +40,7 @@ static struct goroutine *stuck_debtor(struct go_lock *lock)
 {
 	struct goroutine *found = NULL;
 	EACH (debtor, *debtors_of(lock)) {
-		if (!is_stuck(*debtor) && lock->kind >= GO_RECEIVING)
+		if (!is_stuck(*debtor) && is_channel(lock))
 			return NULL;
 		if (is_stuck(*debtor) && (!found || !has_work_in_hand(found->lock)))
 			found = *debtor;

@@ -8,7 +8,7 @@
 enum { MOST_STEPS = 4096, MOST_FORKS = 512, MOST_NESTED = 3, LONGEST_HELPER = 1024 };
 enum { MOST_FRAMES_AUDITED = 256, MOST_DEFERS = 64, DEFER_CLOSURE = 24 };
 
-enum { MOST_TAKEN = 6, MOST_CASES = 64 };
+enum { MOST_TAKEN = 6 };
 
 enum effect {
 	NO_EFFECT,
@@ -55,6 +55,8 @@ static const struct callee {
 	{ "internal/poll.(*FD).writeUnlock", RELEASES, FILE_WRITERS },
 	{ "*lock*", IS_HELPER },
 	{ "*Lock*", IS_HELPER },
+	{ "*elease*", IS_HELPER },
+	{ "*.done", IS_HELPER },
 	{ "*.func*", IS_HELPER },
 	{ "*.deferwrap*", IS_HELPER },
 	{ "*", NO_EFFECT },
@@ -131,7 +133,8 @@ static void take(struct auditor *auditor, struct path *path, struct value word)
 static void owe(struct auditor *auditor, struct value word)
 {
 	auditor->may_release = true;
-	if (is_contended(auditor, word))
+	if (is_contended(auditor, word) ||
+	    (word.bits && word.is_known && word.bits == auditor->watched))
 		*PUSH(auditor->survey->inspection->arena, auditor->owed) = word.bits;
 }
 

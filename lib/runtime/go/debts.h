@@ -5,13 +5,14 @@
 
 #include "runtime/go/locks.h"
 
-enum { UNKNOWN_WORD = 0 };
+enum { UNKNOWN_WORD = 0, MOST_CASES = 64, MOST_STEPS_IN_ALL = 1 << 21 };
 
 struct auditor {
 	struct go_survey *survey;
 	size_t steps;        // instructions followed, for all goroutines
 	LIST(uint64_t) owed; // by the latest goroutine, among the words of contended locks
 	bool may_release;    // another goroutine with these frames might owe something
+	uint64_t watched;    // one more word to be listed there
 	struct walk *walk;
 };
 

@@ -26,15 +26,31 @@ static void fill_strand(struct go_survey *survey, const struct goroutine *gorout
 		add_tag(survey->inspection, strand, "creator", site->places[0].function);
 }
 
+// A thread that is between goroutines, or gives way inside the runtime, is not where the CPU goes.
+static bool is_scheduling(const struct go_survey *survey, const struct task *task,
+                          const struct stack *stack)
+{
+	struct space *space = survey->inspection->space;
+	if (!stack->frames.count)
+		return false;
+	const char *top = go_frame_function(survey, stack->frames.at),
+		   *entry = go_frame_function(survey, &stack->frames.at[stack->frames.count - 1]);
+	return same(top, "runtime.osyield") ||
+	       (survey->has_preempted && same(entry, "runtime.mcall") &&
+	        !space->snapshot->arch->in_syscall(task->slot, &space->code,
+	                                           &(struct system_call){ 0 }));
+}
+
 static bool read_thread(struct inspection *inspection, const struct task *task,
                         const struct stack *stack, struct strand *strand)
 {
-	(void)stack;
 	struct go_survey *survey = inspection->state;
 	const struct goroutine *goroutine = map_get_number(&survey->by_tid, (uint64_t)task->tid);
 	if (goroutine)
 		fill_strand(survey, goroutine, strand);
-	return goroutine;
+	if (is_scheduling(survey, task, stack))
+		strand->doing = "scheduling";
+	return goroutine || strand->doing;
 }
 
 static bool next_thread(struct inspection *inspection, struct strand *strand)

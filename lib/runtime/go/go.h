@@ -67,6 +67,7 @@ struct go_survey {
 	struct map traces, by_tid;
 	LIST(struct go_lock *) locks;
 	struct map lock_by_word;
+	bool has_preempted;
 	char id[24];
 };
 

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-enum { MOST_STEPS_IN_ALL = 1 << 21 };
-
 static void audit(struct auditor *auditor, struct goroutine *goroutine)
 {
 	struct go_survey *survey = auditor->survey;
@@ -22,7 +20,7 @@ static void audit(struct auditor *auditor, struct goroutine *goroutine)
 			*word == lock->address + RWMUTEX_READERS ? &lock->readers : &lock->writers;
 		// Whoever takes a place in a channel that limits a crowd will give one back, but
 		// that says nothing of those who have one now.
-		bool is_own_wait = goroutine->lock == lock && lock->kind >= GO_RECEIVING;
+		bool is_own_wait = goroutine->lock == lock && is_channel(lock);
 		if (!is_own_wait && (!list->count || list->at[list->count - 1] != goroutine))
 			*PUSH(survey->inspection->arena, *list) = goroutine;
 	}

@@ -29,7 +29,8 @@ struct go_lock {
 	uint64_t address;
 	enum lock_kind kind;
 	struct rwmutex memory; // of a Mutex, only the first two words
-	bool is_read, is_read_held;
+	size_t waiters;        // of a channel
+	bool is_read, is_read_held, is_pool;
 	goroutine_list writers, readers; // who owes a release
 
 	struct goroutine *blocker; // a debtor that cannot go on either, or NULL
@@ -50,11 +51,17 @@ static inline bool is_mutex(const struct go_lock *lock)
 	return lock->kind == GO_MUTEX || lock->kind == GO_RWMUTEX;
 }
 
+static inline bool is_channel(const struct go_lock *lock)
+{
+	return lock->kind == GO_RECEIVING || lock->kind == GO_SENDING;
+}
+
 static inline goroutine_list *debtors_of(struct go_lock *lock)
 {
 	return lock->is_read_held ? &lock->readers : &lock->writers;
 }
 
+void find_channel_pools(struct go_survey *survey);
 void infer_go_holders(struct go_survey *survey);
 
 // Whether there may be a cycle, and the search for them once the debtors are known.

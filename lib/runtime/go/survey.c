@@ -98,13 +98,21 @@ static void note_wait(struct go_survey *survey, const struct g *g, struct gorout
 		note_channel_wait(survey, g, goroutine);
 }
 
+// A goroutine that began during a capture may be missing from our copy of the list, or lie where
+// the heap had only been reserved.
+static bool is_too_new(const struct snapshot *snapshot, uint64_t address)
+{
+	const struct mapping *mapping = snapshot_mapping(snapshot, address);
+	return is_captured(snapshot) && (!address || (mapping && same(mapping->perms, "---p")));
+}
+
 static bool add_goroutine(struct tracer *tracer, uint64_t address, struct map *ids)
 {
 	struct go_survey *survey = tracer->survey;
 	struct inspection *inspection = survey->inspection;
 	struct g g;
 	if (!go_read_g(inspection->space, survey->layout, address, &g))
-		return false;
+		return is_too_new(inspection->space->snapshot, address);
 	if (!is_alive(&g))
 		return true;
 	if (!map_add_number(inspection->arena, ids, g.id))
@@ -116,6 +124,7 @@ static bool add_goroutine(struct tracer *tracer, uint64_t address, struct map *i
 		note_wait(survey, &g, goroutine);
 	else if (g.panic && !inspection->last_words)
 		inspection->last_words = panic_words(survey, goroutine, g.panic);
+	survey->has_preempted |= same(goroutine->doing, "preempted");
 	inspection->own_threads += !goroutine->task;
 	return true;
 }
@@ -164,6 +173,7 @@ bool go_survey(struct inspection *inspection)
 		if (goroutine->task)
 			*map_slot_number(inspection->arena, &survey->by_tid,
 			                 (uint64_t)goroutine->task->tid) = goroutine;
+	find_channel_pools(survey);
 	infer_go_holders(survey);
 	return true;
 }
