@@ -219,6 +219,7 @@ spread() {
 	requests 5 9s >app.log
 	printf 'path=/half to' >>app.log
 	watch_log
+	contains "$(<messages)" 'in the last 5 requests of app.log, the median is 9 s and the maximum 9 s'
 	echo 'ok=1s' >>app.log
 	await_end
 	contains "$(trigger_facts)" '1 of 1 request took'

@@ -5,6 +5,8 @@
 #include "watch/follow.h"
 #include "watch/sensor.h"
 
+#include <inttypes.h>
+
 enum {
 	GATHERING = 5 * MILLISECOND, // a busy log is read in batches, not at every write
 	BLIND_PAUSE = 20 * MILLISECOND,
@@ -189,6 +191,19 @@ static void check_log(struct sensor *sensor, struct lookout *lookout)
 		log->has_spoken && lookout->now < log->silence.since + lookout->settings->silence;
 }
 
+// A wrong field or unit can match too, but then shows in the figures.
+static void tell_of_sample(const struct log_watch *log, struct lookout *lookout)
+{
+	const struct meter *meter = log->follower.meter;
+	if (meter->matches)
+		complain(
+			"in the last %" PRIu64 " %s of %s, the median is %s and the maximum %s",
+			meter->matches, plural(meter->matches, "request", "requests"),
+			log->follower.path,
+			lasting_words(lookout, window_percentile(&meter->window, ALL_REQUESTS / 2)),
+			lasting_words(lookout, window_percentile(&meter->window, ALL_REQUESTS)));
+}
+
 static void stop_log(struct sensor *sensor)
 {
 	follower_close(&((struct log_watch *)sensor)->follower);
@@ -211,6 +226,7 @@ struct sensor *log_sensor(struct arena *arena, struct lookout *lookout)
 		cli_die("%s", why.text);
 	if (given->latency)
 		judge_matching(log, lookout, true);
+	tell_of_sample(log, lookout);
 	window_free(&meter->window); // the sample is of the past
 	return &log->sensor;
 }

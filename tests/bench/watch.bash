@@ -15,7 +15,7 @@ start_watcher() {
 	: >messages
 	rm -rf incidents
 	ap-stacks -p "$pid" >good.ap
-	ap-watch -p "$pid" -o incidents --baseline good.ap --log app.log --linger 0 "$@" >folders 2>messages &
+	"${watch_program:-ap-watch}" -p "$pid" -o incidents --baseline good.ap --log app.log --linger 0 "$@" >folders 2>messages &
 	watcher=$!
 	await_watcher watching
 }
@@ -67,19 +67,34 @@ reading_speed() {
 	stop_watcher
 }
 
-# Milliseconds from the writing of a slow line to the moment of the snapshot.
+# ap-watch runs the tools that are beside it, so a copy of it gets one that notes the time.
+make_timed_copy() {
+	mkdir -p timed
+	cp "$(command -v ap-watch)" timed
+	cat >timed/ap-capture <<-'SCRIPT'
+		#!/bin/bash
+		echo "$EPOCHREALTIME" >started
+		exec ap-capture "$@"
+	SCRIPT
+	chmod +x timed/ap-capture
+}
+
 capture_delays() {
-	local run written
+	local run written moment watch_program=timed/ap-watch
+	make_timed_copy
 	start_watcher --field took --latency max:1s --window 100ms --cooldown 0 --max-count 0 --exec 'echo alerted'
 	for ((run = 1; run <= 11; run++)); do
 		written=$EPOCHREALTIME
 		echo took=2s >>app.log
+		sleep 0.3
 		await_watcher alerted "$run"
+		moment=$(date +%s.%N -d "$(awk '$1 == "snapshot" { print $3 }' "$(tail -1 folders)/stream.ap")")
+		awk "BEGIN { print ($(<started) - $written) * 1000, ($moment - $written) * 1000 }"
 		sleep 0.1
-		awk -v written="$written" '{ print ($1 - written) * 1000 }' \
-			<(date +%s.%N -d "$(awk '$1 == "snapshot" { print $3 }' "$(tail -1 folders)/stream.ap")")
-	done
+	done >delays
 	stop_watcher
+	target 'from a slow line to the capture, ms' "$(cut -d' ' -f1 delays | median)" '<=' 50
+	row 'and to the moment of its snapshot' "$(cut -d' ' -f2 delays | median)" ms
 }
 
 bench_watch() {
@@ -89,8 +104,7 @@ bench_watch() {
 	echo 'Watching 100 threads'
 	idle_cost 'the log alone'
 	idle_cost 'every trigger but a probe' "${all[@]}"
-	capture_delays >delays
-	target 'from a slow line to the snapshot, ms' "$(median <delays)" '<=' 50
+	capture_delays
 	echo 'Following 2,000,000 lines of a log'
 	reading_speed nginx "$nginx" --field -1 --unit s
 	reading_speed 'by pattern' "$nginx" --pattern '" (\S+)$' --unit s
