@@ -73,7 +73,14 @@ hog() {
 	equal "$(verdict "$folder/stream.ap")" file-lock
 }
 
-# The watcher's children have used so many ticks, or page faults, in all.
+@test "--contention fires on a lock of Python's, in which the kernel sees only a semaphore" {
+	stage python/locks:sleeping-holder
+	watch_once --contention 100ms
+	contains "$(trigger_facts)" "Threads of process $pid waited for one lock"
+	equal "$(verdict "$folder/stream.ap")" sleep-under-lock
+}
+
+# The watcher has waited for a child, whose page faults are then counted.
 has_surveyed() {
 	[[ $(cut -d' ' -f11 "/proc/$watcher/stat") != 0 ]]
 }
@@ -83,11 +90,18 @@ has_surveyed() {
 		stage "$scenario"
 		ap-stacks -p "$pid" >good.ap
 		watch --contention 50ms --baseline good.ap
-		[[ $scenario == idle-pool ]] || eventually has_surveyed
+		eventually has_surveyed
 		kill "$watcher"
 		await_end
 		lacks "$(<messages)" contention
 	done
+}
+
+@test "a busy process gets its baseline at the first try" {
+	stage hot-loop
+	watch --threads 100
+	await_baseline
+	lacks "$(<messages)" 'no baseline'
 }
 
 @test "--silence fires when the log stops, and the report has its last line" {

@@ -2,7 +2,8 @@
 //
 // /proc shows cheaply which word a thread waits on, but not whether that is a lock or an idle
 // pool's condition variable. So a word that lasts is put to the filters, in a survey that stops
-// no thread, and is then left alone for a while if they find nothing wrong with it.
+// no thread, and is then left alone for a while if they find nothing wrong with it. A lock that
+// a runtime or a database queues for itself has no word of its own, so it must be seen in two.
 
 #include "live/proc.h"
 #include "record/reader.h"
@@ -13,36 +14,67 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { SHORTEST_EXCUSE = 60 * SECOND, EXCUSE_PER_WORK = 1000, LONGEST_SURVEY = 60 * SECOND };
+enum {
+	SHORTEST_EXCUSE = 60 * SECOND,
+	LONGEST_SURVEY = 60 * SECOND,
+	REST_PER_WORK = 1000,
+	SURVEYS_ON_CREDIT = 4,
+};
+
+struct notebook {
+	struct arena arena;
+	struct map entries;
+};
 
 struct contention {
 	struct patrol patrol;
 	struct child survey;
 	int stream; // the survey's output
-	bool has_suspect;
 
-	struct arena arena;
-	struct map excused; // by process and word
-	uint64_t excuses_end, next_survey;
+	// A wait in a lock's own way always earns a survey. Any other must be affordable.
+	bool has_suspect, has_hint;
+	uint64_t paid_until, credit, recheck_at, next_survey;
+
+	struct notebook excused; // by process and word
+	uint64_t excuses_end;
+	struct notebook earlier,
+		sightings; // of two surveys: since when each OBJECT has had waiters
 };
 
 // A futex's address or, for a file lock, a number that no address is; 0 for any other call.
-static uint64_t awaited_by(const struct system_call *call)
+static uint64_t awaited_by(const struct system_call *call, bool *is_lock)
 {
 	const char *name = syscall_name(arch_native(), call->number);
 	uint64_t operation = call->argument[1];
+	*is_lock = true;
 	if (same(name, "flock") ||
 	    (same(name, "fcntl") && (operation == F_SETLKW || operation == F_OFD_SETLKW)))
 		return ~call->argument[0];
-	return futex_use_of(arch_native(), call) == FUTEX_AS_LOCK ? call->argument[0] : 0;
+	enum futex_use use = futex_use_of(arch_native(), call);
+	*is_lock = use == FUTEX_AS_LOCK;
+	return use ? call->argument[0] : 0;
+}
+
+static void empty_notebook(struct notebook *notebook)
+{
+	arena_free(&notebook->arena);
+	*notebook = (struct notebook){ 0 };
 }
 
 static bool is_excused(const struct contention *contention, int pid, uint64_t word)
 {
 	uint64_t key[] = { (uint64_t)pid, word };
-	return map_get(&contention->excused, key, sizeof key);
+	return map_get(&contention->excused.entries, key, sizeof key);
+}
+
+static void excuse(struct contention *contention, int pid, uint64_t word)
+{
+	uint64_t key[] = { (uint64_t)pid, word };
+	struct notebook *excused = &contention->excused;
+	*map_slot(&excused->arena, &excused->entries, key, sizeof key) = contention;
 }
 
 static void look_at_waits(struct patrol *patrol, struct lookout *lookout, int pid, int directory)
@@ -52,14 +84,18 @@ static void look_at_waits(struct patrol *patrol, struct lookout *lookout, int pi
 	number_list tids = proc_numbers(&lookout->scratch, tasks, ".");
 	EACH (tid, tids) {
 		struct look look;
+		bool is_lock;
 		look_at_call(tasks, *tid, &look);
-		uint64_t word = awaited_by(&look.call);
+		uint64_t word = awaited_by(&look.call, &is_lock);
 		if (!word)
 			continue;
-		const struct streak *streak = streak_of(patrol, lookout->now, pid, word);
-		contention->has_suspect |=
-			lookout->now - streak->since >= lookout->settings->contention &&
-			!is_excused(contention, pid, word);
+		struct streak *streak = streak_of(patrol, lookout->now, pid, word);
+		streak->value = is_lock;
+		if (lookout->now - streak->since < lookout->settings->contention ||
+		    is_excused(contention, pid, word))
+			continue;
+		contention->has_hint = true;
+		contention->has_suspect |= is_lock;
 	}
 }
 
@@ -78,28 +114,53 @@ static void start_survey(struct contention *contention, struct lookout *lookout)
 	_exit(pipeline_run(&pipeline));
 }
 
+// As awaited_by, from a record.
 static uint64_t word_in(const struct record *call)
 {
-	uint64_t first = record_number(call, SYSCALL_ARG1);
-	const char *name = call->field[SYSCALL_NAME];
-	return same(name, "flock") || same(name, "fcntl") ? ~first : first;
+	const char *name = call ? call->field[SYSCALL_NAME] : NULL;
+	if (same(name, "flock") || same(name, "fcntl"))
+		return ~record_number(call, SYSCALL_ARG1);
+	return same(name, "futex") || same(name, "restart_syscall")
+	               ? record_number(call, SYSCALL_ARG1)
+	               : 0;
 }
 
-static void judge_wait(struct contention *contention, struct lookout *lookout,
-                       const struct record *thread, uint64_t word, bool is_healthy)
+static bool has_lasted(struct lookout *lookout, const struct record *thread, uint64_t since)
+{
+	if (lookout->now - since < lookout->settings->contention)
+		return false;
+	raise_alarm(lookout, "contention", "Threads of process %s waited for one lock for %s.",
+	            thread->field[THREAD_PID], lasting_words(lookout, lookout->now - since));
+	return true;
+}
+
+static void note_sighting(struct contention *contention, struct lookout *lookout,
+                          const struct record *thread)
+{
+	struct notebook *sightings = &contention->sightings;
+	const char *object = or_else(thread->field[THREAD_OBJECT], thread->field[THREAD_TID]);
+	const uint64_t *before = map_get_string(&contention->earlier.entries, object);
+	uint64_t *since = NEW(&sightings->arena, uint64_t);
+	*since = before ? *before : lookout->now;
+	*map_slot_string(&sightings->arena, &sightings->entries, object) = since;
+	if (!has_lasted(lookout, thread, *since))
+		contention->recheck_at =
+			MIN(contention->recheck_at, *since + lookout->settings->contention);
+}
+
+static void judge_thread(struct contention *contention, struct lookout *lookout,
+                         const struct record *thread, uint64_t word, bool is_healthy)
 {
 	int pid = (int)record_number(thread, THREAD_PID);
 	const struct streak *streak = streak_if_any(&contention->patrol, pid, word);
-	if (!streak)
+	if (word && !streak) // it has only just begun to wait
 		return;
-	if (!same(thread->field[THREAD_STATE], "blocked") || is_healthy) {
-		uint64_t key[] = { (uint64_t)pid, word };
-		*map_slot(&contention->arena, &contention->excused, key, sizeof key) = contention;
-	} else if (lookout->now - streak->since >= lookout->settings->contention) {
-		raise_alarm(lookout, "contention",
-		            "Threads of process %d waited for one lock for %s.", pid,
-		            lasting_words(lookout, lookout->now - streak->since));
-	}
+	if (is_healthy || !same(thread->field[THREAD_STATE], "blocked"))
+		excuse(contention, pid, word);
+	else if (streak && streak->value)
+		has_lasted(lookout, thread, streak->since);
+	else
+		note_sighting(contention, lookout, thread);
 }
 
 // Workers that take turns to wait for work, under a mutex, are blocked and yet healthy.
@@ -110,55 +171,80 @@ static void read_survey(struct contention *contention, struct lookout *lookout)
 	lines_over(&lines, "the survey", NULL, 0, contention->stream);
 	CLEANUP(reader_free) struct reader in = reader_over_lines(&lines);
 	CLEANUP(batch_free) struct batch batch = { 0 };
+	empty_notebook(&contention->earlier);
+	contention->earlier = contention->sightings;
+	contention->sightings = (struct notebook){ 0 };
 	if (!reader_next(&in, &batch))
 		return;
 	const struct record *verdict = verdict_in(&batch);
 	bool is_healthy = verdict && same(verdict->field[FINDING_RULE], "healthy");
-	struct map threads = { 0 };
-	for (struct record *record = batch.first; record; record = record->next) {
-		const struct record *thread;
+	struct map calls = { 0 };
+	for (struct record *record = batch.first; record; record = record->next)
+		if (record->type == RECORD_SYSCALL)
+			*map_slot_string(&batch.arena, &calls, record->field[SYSCALL_TID]) = record;
+	for (const struct record *record = batch.first; record; record = record->next)
 		if (record->type == RECORD_THREAD)
-			*map_slot_string(&batch.arena, &threads, record->field[THREAD_TID]) =
-				record;
-		else if (record->type == RECORD_SYSCALL &&
-		         (thread = map_get_string(&threads, record->field[SYSCALL_TID])))
-			judge_wait(contention, lookout, thread, word_in(record), is_healthy);
-	}
+			judge_thread(contention, lookout, record,
+			             word_in(map_get_string(&calls, record->field[THREAD_TID])),
+			             is_healthy);
 }
 
-static void finish_survey(struct contention *contention, struct lookout *lookout, int status)
+static uint64_t cpu_of_children(void)
 {
-	uint64_t took = lookout->now - contention->survey.started;
+	struct rusage usage;
+	getrusage(RUSAGE_CHILDREN, &usage);
+	return (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+	                  usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+}
+
+static void tend_survey(struct contention *contention, struct lookout *lookout)
+{
+	uint64_t now = lookout->now, cpu_before = cpu_of_children();
+	int status;
+	if (now > contention->survey.started + LONGEST_SURVEY)
+		child_kill(&contention->survey);
+	if (!child_has_ended(&contention->survey, &status))
+		return;
 	if (status && !subject_has_ended(&lookout->subject))
 		complain("the survey for --contention failed; run autopsy --no-stop %d to see why",
 		         lookout->subject.pid);
+	uint64_t rest = (cpu_of_children() - cpu_before) * REST_PER_WORK;
+	contention->credit = SURVEYS_ON_CREDIT * rest;
+	contention->paid_until =
+		MIN(MAX(contention->paid_until, now), now + contention->credit) + rest;
+	contention->next_survey = now + (status ? SHORTEST_EXCUSE : 0);
+	contention->recheck_at = now + MAX(SHORTEST_EXCUSE, rest);
+	contention->excuses_end = MIN(contention->excuses_end, contention->recheck_at);
 	read_survey(contention, lookout);
-	contention->next_survey = lookout->now + (status ? SHORTEST_EXCUSE : 0);
-	contention->excuses_end = MIN(contention->excuses_end,
-	                              lookout->now + MAX(SHORTEST_EXCUSE, took * EXCUSE_PER_WORK));
+}
+
+static bool wants_survey(const struct contention *contention, uint64_t now)
+{
+	bool is_affordable = contention->paid_until <= now + contention->credit;
+	if (contention->survey.pid || now < contention->next_survey)
+		return false;
+	return contention->has_suspect ||
+	       (is_affordable && (contention->has_hint || now >= contention->recheck_at));
 }
 
 static void forget_excuses(struct contention *contention)
 {
-	arena_free(&contention->arena);
-	contention->excused = (struct map){ 0 };
+	empty_notebook(&contention->excused);
 	contention->excuses_end = NEVER;
 }
 
 static void check_contention(struct sensor *sensor, struct lookout *lookout)
 {
 	struct contention *contention = (struct contention *)sensor;
-	int status;
-	if (contention->survey.pid && child_has_ended(&contention->survey, &status))
-		finish_survey(contention, lookout, status);
-	if (lookout->now - contention->survey.started > LONGEST_SURVEY)
-		child_kill(&contention->survey);
+	if (contention->survey.pid)
+		tend_survey(contention, lookout);
 	if (lookout->now >= contention->excuses_end)
 		forget_excuses(contention);
-	contention->has_suspect = false;
+	contention->has_suspect = contention->has_hint = false;
 	patrol_check(sensor, lookout);
-	if (contention->has_suspect && lookout->is_armed && !contention->survey.pid &&
-	    lookout->now >= contention->next_survey)
+	if (!lookout->is_armed) // there are no surveys meanwhile
+		empty_notebook(&contention->sightings);
+	else if (wants_survey(contention, lookout->now))
 		start_survey(contention, lookout);
 }
 
@@ -167,6 +253,8 @@ static void stop_contention(struct sensor *sensor)
 	struct contention *contention = (struct contention *)sensor;
 	child_kill(&contention->survey);
 	forget_excuses(contention);
+	empty_notebook(&contention->earlier);
+	empty_notebook(&contention->sightings);
 	patrol_stop(sensor);
 }
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 enum {
-	REST_PER_WORK = 700, // three patrols together then stay under 0.5% of a core
+	REST_PER_WORK = 1000, // all patrols together then stay under 0.5% of a core
 	LOOKS_PER_STREAK = 4,
 	SHORTEST_PERIOD = 50 * MILLISECOND,
 	FREE_COST = 500, // a look as cheap as this never slows the patrol
@@ -59,17 +59,31 @@ static uint64_t pause_after(struct patrol *patrol, struct lookout *lookout, uint
 	return pause;
 }
 
+// Finding descendants means reading all of /proc, so the patrols share the list and reuse it.
+static pid_list family_in(struct lookout *lookout)
+{
+	struct family *family = &lookout->family;
+	if (lookout->now < family->valid_until)
+		return family->pids;
+	uint64_t used = cpu_used();
+	arena_free(&family->arena);
+	family->pids = subject_family(&family->arena, &lookout->subject);
+	if (!lookout->settings->given->interval)
+		family->valid_until = lookout->now + (cpu_used() - used) * REST_PER_WORK;
+	return family->pids;
+}
+
 void patrol_check(struct sensor *sensor, struct lookout *lookout)
 {
 	struct patrol *patrol = (struct patrol *)sensor;
 	if (lookout->now < sensor->due)
 		return;
+	pid_list family = family_in(lookout);
 	uint64_t used = cpu_used();
 	arena_free(&patrol->earlier.arena);
 	patrol->earlier = patrol->current;
 	memset(&patrol->current, 0, sizeof patrol->current);
 	sensor->is_well = true;
-	pid_list family = subject_family(&lookout->scratch, &lookout->subject);
 	patrol->look(patrol, lookout, family.at[0], lookout->subject.proc);
 	for (size_t i = 1; i < family.count; i++) {
 		const char *path = arena_format(&lookout->scratch, "/proc/%d", family.at[i]);

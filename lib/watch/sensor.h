@@ -21,10 +21,17 @@ struct alarm {
 	bool has_requests;      // the evidence tells of those in the log
 };
 
+struct family {
+	struct arena arena;
+	pid_list pids;
+	uint64_t valid_until;
+};
+
 // What the sensors share.
 struct lookout {
 	struct settings *settings;
 	struct subject subject;
+	struct family family;
 	struct arena scratch; // emptied after every round
 	uint64_t now;
 	bool is_armed, is_ending;

@@ -193,11 +193,13 @@ int write_reports(struct incident *incident)
 	return status;
 }
 
-// What holds threads up at every try is how this program always looks.
+// A busy server has hot threads. What holds threads up at every try is how it always looks, too.
 static bool is_unwell(const struct incident *incident, const struct record *verdict)
 {
+	bool holds_up =
+		record_tag(verdict, "held") && !same(verdict->field[FINDING_RULE], "hot-loop");
 	return same(verdict->field[FINDING_SEVERITY], "critical") ||
-	       (record_tag(verdict, "held") && incident->number < MOST_BASELINE_TRIES);
+	       (holds_up && incident->number < MOST_BASELINE_TRIES);
 }
 
 int judge_baseline(struct incident *incident)
