@@ -42,12 +42,13 @@ agrees() {
 		function check(what, ours, theirs) {
 			if (ours != theirs) { printf "%s: %.0f, but malloc says %.0f\n", what, ours, theirs; failed = 1 }
 		}
-		function is_near(ours, theirs) { return ours <= theirs && ours >= theirs * 0.99 }
+		function is_rest(ours) { return ours <= info[arena, "rest"] && ours + 5 * holes[arena] >= info[arena, "rest"] }
 		FILENAME == ARGV[1] {
 			split($0, word, "\"")
 			if (/^<heap /) arena = count++
 			if (/^<\/heap>/) arena = "all"
 			if (/^<(total|system) /) info[arena, word[2]] = word[word[1] ~ /total/ ? 6 : 4]
+			if (/^<total type="rest"/) holes[arena] = word[4]
 			next
 		}
 		$1 == "heap" {
@@ -65,9 +66,8 @@ agrees() {
 			arena = $3 ? count - $3 : 0
 			check("size of arena " $3, $4, info[arena, "current"])
 			check("fast bins of arena " $3, tag("fast"), info[arena, "fast"])
-			rest = info[arena, "rest"]
-			if (!is_near(tag("binned"), rest) && !is_near(tag("binned") + tag("top"), rest))
-				check("bins of arena " $3, tag("binned"), rest)
+			if (!is_rest(tag("binned")) && !is_rest(tag("binned") + tag("top")))
+				check("bins of arena " $3, tag("binned"), info[arena, "rest"])
 			seen++
 		}
 		$1 == "heap-damage" || $1 == "warning" { print; failed = 1 }

@@ -23,7 +23,8 @@ static const struct parameter_layout {
 } parameter_layouts[] = {
 	{ 36, 16 }, // from 2.35
 	{ 32, 16 }, // from 2.24
-	{ 40, 24 },
+	{ 40, 24 }, // from 2.15
+	{ 48, 24 },
 };
 
 uint64_t arena_size(const struct heap *heap)

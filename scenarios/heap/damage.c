@@ -112,7 +112,7 @@ int main(int argc, char **argv)
 	if (VARIANT("twice-small") || VARIANT("twice-large"))
 		free_twice(VARIANT("twice-small") ? 40 : 5000);
 	if (VARIANT("invalid"))
-		free(launder(calloc(1, 100)) + 32);
+		free(launder(launder(calloc(1, 100)) + 32));
 	if (VARIANT("thread") || VARIANT("header")) {
 		start(work, argv[1]);
 		start(work, NULL);
