@@ -69,6 +69,8 @@ two_cores() {
 	equal "$(awk -F'\t' '$2 == "heap-size" { print $3, $5 - $4; exit }' changes)" "256-byte chunks $((3 << 20))"
 	judge after after
 	equal "$(verdict judged)" heap-sound
+	judge after before
+	contains "$(<report)" 'give the oldest core first'
 }
 
 @test "a leak is named by its type, by its range of sizes, or as lying outside the heap" {

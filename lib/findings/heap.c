@@ -4,6 +4,8 @@
 
 enum { LEAST_WASTE = 4 * MIB, LEAST_BLOAT = 16 * MIB, LEAST_ARENAS = 3 };
 
+static const char take_series[] = "To see growth, take a series: autopsy heap PID -n 10 -i 60000";
+
 const char *heap_words(struct moment *moment, const struct heap_facts *facts)
 {
 	return moment->processes.count > 1 ? say(moment, "The heap of process %s", facts->pid)
@@ -133,7 +135,7 @@ static void admit_gap(struct analysis *analysis, const struct heap_facts *facts)
 			analysis, finding,
 			facts->damage.count
 				? "Look again: if the same chunk is bad, it is damaged and was not "
-		                  "just changing."
+				  "just changing."
 				: "Take a whole core, with ap-capture --full, or use ap-heap -p.");
 		return;
 	}
@@ -142,15 +144,16 @@ static void admit_gap(struct analysis *analysis, const struct heap_facts *facts)
 	if (obstacle)
 		finding->impact = say(moment, "The reason: %s.", obstacle);
 	if (facts->heap->field[HEAP_ALLOCATOR])
-		add_advice(analysis, finding,
-		           "Ask that allocator for its own statistics. A series still shows "
-		           "growth: ap-heap -p PID -n 10 -i 60000.");
+		add_advice(analysis, finding, "Ask that allocator for its own statistics. %s",
+		           take_series);
 }
 
 static void sum_up(struct analysis *analysis, const struct heap_facts *facts)
 {
 	struct moment *moment = analysis->moment;
-	bool has_trend = facts->trend && facts->trend->samples.count > 1;
+	size_t samples = facts->trend ? facts->trend->samples.count : 0;
+	bool is_reversed = samples > 1 && facts->trend->samples.at[samples - 1].seconds < 0;
+	bool has_trend = samples > 1 && !is_reversed;
 	uint64_t returned = heap_figure(facts, "returned"), outside = heap_outside(facts);
 	struct finding *finding = add_finding(analysis, "heap-sound", INFO, TIER_CAUSE, NULL);
 	finding->summary = say(
@@ -167,11 +170,15 @@ static void sum_up(struct analysis *analysis, const struct heap_facts *facts)
 	else if (heap_is_live(facts) && returned >= MIB)
 		finding->impact = say(moment, "Of what is free, %s takes no memory.",
 		                      bytes_words(moment, returned));
-	add_advice(analysis, finding,
-	           has_trend ? "A slow leak may need a longer series."
-	                     : "One look cannot tell a leak from honest use: take a series, with "
-	                       "ap-heap "
-	                       "-p PID -n 10 -i 60000, or compare two with ap-diff.");
+	if (is_reversed)
+		add_advice(analysis, finding,
+		           "Growth was not judged, since the last sample is older than the first: "
+		           "give the oldest core first.");
+	else if (has_trend)
+		add_advice(analysis, finding, "A slow leak may need a longer series.");
+	else
+		add_advice(analysis, finding, "One look cannot tell a leak from honest use. %s",
+		           take_series);
 }
 
 bool has_only_heaps(struct moment *moment)

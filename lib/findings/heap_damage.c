@@ -5,29 +5,31 @@
 enum { CHUNK_HEADER = 16, MOST_LISTED = 4 };
 
 static const char overflow[] = "Look for a write past the end of the block before it; "
-                               "AddressSanitizer or valgrind shows the line.";
-static const char stale[] = "Look for a write to that block after it was freed; AddressSanitizer "
-                            "or valgrind shows the line.";
+			       "AddressSanitizer or valgrind shows the line.";
+static const char stale[] = "Look for a write to a block after it was freed; AddressSanitizer "
+			    "or valgrind shows the line.";
 static const char twice[] =
 	"Look for two owners of that block; AddressSanitizer or valgrind shows both calls of free.";
 static const char stray[] =
 	"Look for a write through a stray pointer; AddressSanitizer or valgrind shows the line.";
 
+enum { HAS_VALUE = 1, IS_BLOCK = 2 }; // a bad word; a chunk that malloc once handed out
+
 static const struct kind {
 	const char *name, *subject, *fault, *advice;
-	bool has_value;
+	unsigned traits;
 } kinds[] = {
-	{ "size", "chunk", "has an impossible size", overflow, true },
-	{ "top", "top chunk", "has the wrong size", overflow, true },
+	{ "size", "chunk", "has an impossible size", overflow, HAS_VALUE | IS_BLOCK },
+	{ "top", "top chunk", "has the wrong size", overflow, HAS_VALUE },
 	{ "previous-size", "chunk", "takes the one before it for a free chunk of another size",
-	  overflow, true },
-	{ "bin", "free chunk", "has a bad link in its bin", stale, true },
-	{ "fast-bin", "free chunk", "has a bad link in its fast bin", stale, true },
-	{ "tcache", "free chunk", "has a bad link in a tcache", stale, true },
-	{ "list-head", "list of free chunks", "begins with a bad link", stale, true },
-	{ "double-free", "chunk", "is on the lists of free chunks twice", twice },
-	{ "freed-again", "chunk", "was freed a second time", twice },
-	{ "header", "header of the heap", "is overwritten", stray },
+	  overflow, HAS_VALUE | IS_BLOCK },
+	{ "bin", "free chunk", "has a bad link in its bin", stale, HAS_VALUE | IS_BLOCK },
+	{ "fast-bin", "free chunk", "has a bad link in its fast bin", stale, HAS_VALUE | IS_BLOCK },
+	{ "tcache", "free chunk", "has a bad link in a tcache", stale, HAS_VALUE | IS_BLOCK },
+	{ "list-head", "list of free chunks", "begins with a bad link", stale, HAS_VALUE },
+	{ "double-free", "chunk", "is on the lists of free chunks twice", twice, IS_BLOCK },
+	{ "freed-again", "chunk", "was freed a second time", twice, IS_BLOCK },
+	{ "header", "header of the heap", "is overwritten", stray, HAS_VALUE },
 	{ "unlisted", "arena", "has a free chunk that is in no bin", stray },
 	{ NULL, "memory", "is damaged", stray },
 };
@@ -67,10 +69,10 @@ static void describe_damage(struct analysis *analysis, struct finding *finding,
 	struct moment *moment = analysis->moment;
 	const struct kind *kind = kind_of(damage);
 	uint64_t address = record_number(damage, DAMAGE_ADDRESS), previous;
-	if (kind->has_value)
+	if (kind->traits & HAS_VALUE)
 		finding->impact = say(moment, "The bad word reads as %s.",
 		                      value_words(moment, record_number(damage, DAMAGE_VALUE)));
-	if (strstr(kind->subject, "chunk") && !starts_with(kind->subject, "list"))
+	if (kind->traits & IS_BLOCK)
 		add_evidence(analysis, finding,
 		             "The program knows that chunk by the pointer %s; it is in arena %s.",
 		             address_words(moment, address + CHUNK_HEADER),

@@ -96,7 +96,7 @@ static void report_inside(struct analysis *analysis, const struct heap_facts *fa
 	           "without a bound. heaptrack or LeakSanitizer gives the call stacks.");
 	add_advice(
 		analysis, finding,
-		"malloc_trim and MALLOC_ARENA_MAX will not help, since this memory is not free.");
+		"malloc_trim and MALLOC_ARENA_MAX will not stop it, since what grows is not free.");
 }
 
 static void report_outside(struct analysis *analysis, const struct heap_facts *facts)

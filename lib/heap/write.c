@@ -136,7 +136,7 @@ static void warn_about_walk(struct writer *out, struct heap *heap, uint64_t unwa
 	if (is_damaged) {
 		code = "damaged";
 		cause = "it is damaged";
-	} else if (heap->damage.count) {
+	} else if (heap->damage.count || heap->is_torn) {
 		code = "changing";
 		cause = "it was caught in the middle of a change, or is damaged; look again";
 	}
@@ -159,6 +159,14 @@ static void warn_about_walk(struct writer *out, struct heap *heap, uint64_t unwa
 static void warn_about_gaps(struct writer *out, struct heap *heap)
 {
 	const struct module *unread = heap->census->unread;
+	size_t hidden = 0;
+	EACH (task, heap->snapshot->tasks)
+		hidden += !task->thread_pointer;
+	if (hidden)
+		WRITE_WARNING(out, "missing",
+		              "%zu of the threads of process %s have no known thread pointer, so "
+		              "what their tcaches hold counts as in use",
+		              hidden, heap->pid);
 	if (unread)
 		WRITE_WARNING(
 			out, unread->wrong_file ? "mismatch" : "missing",

@@ -3,7 +3,7 @@
 #include "render/heap.h"
 
 enum { MOST_HEAPS = 3, MOST_ARENAS = 8, MOST_ROWS = 6, MOST_COMMON = 3, MOST_SAMPLES = 16 };
-enum { MAP_WIDTH = 64, MAP_ROWS = 16, BAR_WIDTH = 30 };
+enum { MAP_WIDTH = 64, MAP_ROWS = 16, BAR_WIDTH = 30, LONGEST_NAME = 120 };
 
 static const char shade_marks[SHADES] = { '#', '*', '+', ':', '.', '_', '?' };
 
@@ -142,6 +142,18 @@ static void show_bands(struct report *report, const struct heap_facts *facts)
 	show_table(report, &table);
 }
 
+// A template's name can fill a screen.
+static const char *census_name(struct report *report, const struct record *record)
+{
+	const char *name = record->field[TYPE_NAME];
+	if (!name || report->shows_all || strlen(name) <= LONGEST_NAME)
+		return name;
+	int length = LONGEST_NAME;
+	while (length && (name[length] & 0xc0) == 0x80) // inside a character
+		length--;
+	return say(report->moment, "%.*s...", length, name);
+}
+
 static void show_census(struct report *report, const struct heap_facts *facts,
                         const record_list *records, const char *heading, const char *column)
 {
@@ -156,7 +168,7 @@ static void show_census(struct report *report, const struct heap_facts *facts,
 		            100 * (double)record_number(record, TYPE_USED) / whole),
 		        record->field[TYPE_COUNT],
 		        address_words(moment, record_tag_number(record, "example", 0)),
-		        record->field[TYPE_NAME]);
+		        census_name(report, record));
 	}
 	if (records->count) {
 		show_heading(report, heading);
