@@ -216,8 +216,10 @@ static bool is_abort(const struct crash *crash, struct diagnosis *found)
 	} else if (is_allocator_message(message)) {
 		found->what = "was aborted by the allocator, which found a double free or a "
 			      "damaged heap,";
-		found->advice = "The damage may have been done earlier and elsewhere: run with "
-				"AddressSanitizer or valgrind.";
+		found->advice =
+			"The damage may have been done earlier and elsewhere: run with "
+			"AddressSanitizer or valgrind. In a full core, autopsy heap finds the "
+			"first bad chunk.";
 	} else {
 		found->what =
 			has_frame(crash, "*rust_panic*") || has_frame(crash, "core::panicking::*")
