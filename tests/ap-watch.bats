@@ -160,7 +160,7 @@ has_surveyed() {
 	watch_once --fds 1 --exec 'env | grep ^AUTOPSY_ >facts; echo noise; exit 3'
 	[[ ! -e oops ]]
 	for fact in "PID=$pid" 'PROGRAM=$(touch oops)' TRIGGER=fds COUNT=1 RULE=healthy SEVERITY=info \
-		"REASON=$(trigger_facts)" "VERDICT=$(head -1 "$folder/report.txt")" "DIR=$folder" \
+		"REASON=$(trigger_facts)" "VERDICT=$(column finding 8 "$folder/stream.ap" | sed -n 1p)" "DIR=$folder" \
 		"REPORT=$folder/report.txt" "STREAM=$folder/stream.ap" DIFF=; do
 		grep -qxF "AUTOPSY_$fact" facts || equal "$(<facts)" "$fact"
 	done
