@@ -49,7 +49,8 @@ TEST_PACKAGES = bats gdb gdb-multiarch g++ clang lld lldb elfutils debuginfod dw
 	jq graphviz parallel libxml2-utils python3 default-jdk-headless redis-server redis-tools nginx-light curl
 BROWSER_PACKAGES = chromium
 LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc
-BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time strace
+BENCH_PACKAGES = gdb lldb elfutils python3-drgn python3 time strace nodejs mariadb-server-core \
+	mariadb-client-core librados2-dbg
 ACCURACY_PACKAGES = memcached mariadb-server-core mariadb-client-core postgresql nodejs rustc \
 	gunicorn uvicorn python3-flask
 

@@ -1,26 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Reading cores, beside drgn, lldb, gdb and eu-stack.
 
-pipeline() {
-	ap-stacks "$1" | ap-classify | ap-locks | ap-hypo | ap-render
-}
-
-# core NAME COMMAND...: a whole core of it, from the kernel if that writes one here.
-core() {
-	launch "${@:2}"
-	if [[ $(</proc/sys/kernel/core_pattern) =~ ^core[^/]*$ ]] && prlimit --pid "$pid" --core=unlimited; then
-		kill -ABRT "$pid"
-		while [[ -e /proc/$pid ]]; do sleep 0.05; done
-		pid=
-	else
-		gcore -o core "$pid" >/dev/null 2>&1
-		finish
-	fi
-	mv core* "$1.dump"
-	sync "$1.dump"
-	pipeline "$1.dump" | grep 'holds .*_lock while it sleeps' >/dev/null
-}
-
 # A peer that is far behind after one run is not run again.
 compare_readers() {
 	local ours best=1000000 time peer command
@@ -43,19 +23,13 @@ compare_readers() {
 	done
 	ours=$(milliseconds 15 pipeline "$1.dump")
 	row 'the whole pipeline' "$ours" ms
-	target 'times faster than the fastest peer' "$best / $ours" '>=' 10
+	target 'times faster than the fastest peer' "$best / $ours" '>=' 20
 	target 'largest resident size of a stage, MiB' "$(resident "$1.dump") / 1024" '<' 64
-}
-
-resident() {
-	/usr/bin/time -f %M -o resident autopsy "$1" >/dev/null
-	cat resident
 }
 
 bench_read() {
 	echo 'for thread in prog.threads(): print(thread.stack_trace())' >stacks.py
-	python3 "$here/maze.py" >maze.c
-	cc -O2 -g -pthread -o maze maze.c
+	build_maze
 	core herd ./herd 1000 20 16
 	core maze ./maze 1000
 	compare_readers herd

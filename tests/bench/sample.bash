@@ -1,12 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # What sampling costs us, and what it costs a busy server beside strace and eu-stack.
 
-# usage_of FORMAT COMMAND...: what time(1) says of it.
-usage_of() {
-	/usr/bin/time -f "$1" -o usage "${@:2}" >/dev/null 2>&1
-	tail -1 usage
-}
-
 cpu_ms() {
 	local TIMEFORMAT='%3U %3S'
 	{ time "$@" >/dev/null 2>&1; } 2>&1 | awk '{ print ($1 + $2) * 1000 }'

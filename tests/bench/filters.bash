@@ -1,0 +1,45 @@
+# shellcheck shell=bash disable=SC2154
+# The text filters' throughput and memory, and the growth of each stage along a chain of locks.
+
+stages=(ap-stacks ap-classify ap-locks ap-hypo ap-render)
+
+# stage_inputs NAME: from the core NAME.dump, writes what each stage reads as NAME.TOOL.
+stage_inputs() {
+	local i
+	ln -f "$1.dump" "$1.ap-stacks"
+	for ((i = 1; i < ${#stages[@]}; i++)); do
+		"${stages[i - 1]}" "$1.${stages[i - 1]}" >"$1.${stages[i]}"
+	done
+}
+
+# throughput NAME: of each filter, on 20 copies of its snapshot.
+throughput() {
+	local tool
+	echo "Filters, on 20 snapshots of $1 with 1,000 threads"
+	for tool in "${stages[@]:1}"; do
+		for _ in {1..20}; do cat "$1.$tool"; done >many
+		target "$tool, MB/s" "$(stat -c %s many) / 1000 / $(milliseconds 5 "$tool" many)" '>=' 200
+		target "$tool, memory for 20 over 2" "$(usage_of %M "$tool" many) / $(usage_of %M "$tool" "$1.$tool" "$1.$tool")" '<=' 1.25
+	done
+}
+
+bench_filters() {
+	local tool
+	build_maze
+	core herd ./herd 1000 20 16
+	core maze ./maze 1000
+	for name in herd maze; do
+		stage_inputs "$name"
+		throughput "$name"
+	done
+	echo 'A chain of 10,000 locks, time over that for 1,000'
+	cc -O2 -g -pthread -o chain "$here/chain.c"
+	core short ./chain 1000
+	core long ./chain 10000
+	stage_inputs short
+	stage_inputs long
+	for tool in "${stages[@]}"; do
+		target "$tool" "$(milliseconds 7 "$tool" "long.$tool") / $(milliseconds 15 "$tool" "short.$tool")" '<=' 12
+	done
+	rm -f ./*.dump ./*.ap-* many
+}

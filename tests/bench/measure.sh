@@ -1,0 +1,81 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # run sets here, and reads missed
+# What the parts share.
+
+launch() {
+	: >log
+	"$@" >>log &
+	pid=$!
+	disown
+	until grep -q ready log; do
+		kill -0 "$pid"
+		sleep 0.05
+	done
+}
+
+finish() {
+	kill -KILL "$pid"
+	while [[ -e /proc/$pid ]]; do sleep 0.05; done
+	pid=
+}
+
+median() {
+	sort -n | awk '{ value[NR] = $1 } END { printf "%.1f", value[int((NR + 1) / 2)] }'
+}
+
+# milliseconds RUNS COMMAND...
+milliseconds() {
+	local run start
+	for ((run = 0; run < $1; run++)); do
+		start=$EPOCHREALTIME
+		"${@:2}" >/dev/null 2>&1 || true
+		awk -v start="$start" -v end="$EPOCHREALTIME" 'BEGIN { print (end - start) * 1000 }'
+	done | median
+}
+
+row() {
+	printf '  %-44s %10s %s\n' "$@"
+}
+
+# target WHAT VALUE OPERATOR LIMIT, where the value is an expression for awk
+target() {
+	local value verdict=met
+	value=$(awk "BEGIN { printf \"%.2f\", $2 }")
+	awk "BEGIN { exit !($value $3 $4) }" || verdict=MISSED missed=1
+	row "$1" "$value" "(target $3 $4: $verdict)"
+}
+
+# usage_of FORMAT COMMAND...: what time(1) says of it.
+usage_of() {
+	/usr/bin/time -f "$1" -o usage "${@:2}" >/dev/null 2>&1
+	tail -1 usage
+}
+
+pipeline() {
+	ap-stacks "$1" | ap-classify | ap-locks | ap-hypo | ap-render
+}
+
+# core NAME COMMAND...: a whole core of it, from the kernel if that writes one here.
+core() {
+	launch "${@:2}"
+	if [[ $(</proc/sys/kernel/core_pattern) =~ ^core[^/]*$ ]] && prlimit --pid "$pid" --core=unlimited; then
+		kill -ABRT "$pid"
+		while [[ -e /proc/$pid ]]; do sleep 0.05; done
+		pid=
+	else
+		gcore -o core "$pid" >/dev/null 2>&1
+		finish
+	fi
+	mv core* "$1.dump"
+	sync "$1.dump"
+	pipeline "$1.dump" | grep 'holds .* while it sleeps' >/dev/null
+}
+
+resident() {
+	usage_of %M autopsy "$1"
+}
+
+build_maze() {
+	[[ ! -e maze ]] || return 0
+	python3 "$here/maze.py" >maze.c
+	cc -O2 -g -pthread -o maze maze.c
+}

@@ -1,0 +1,42 @@
+# shellcheck shell=bash disable=SC2154
+# Real programs with large symbol tables and few threads, beside eu-stack.
+
+compare_with_eu_stack() {
+	local ours
+	echo "$1, $(ap-stacks program.dump 2>/dev/null | grep -c ^thread) threads"
+	ours=$(milliseconds 7 pipeline program.dump)
+	row 'the whole pipeline' "$ours" ms
+	target 'times faster than eu-stack -i -s' "$(milliseconds 3 eu-stack -i -s --core program.dump) / $ours" '>' 1
+	row 'than eu-stack with names alone' "$(awk "BEGIN { printf \"%.2f\", $(milliseconds 3 eu-stack --core program.dump) / $ours }")"
+	row 'largest resident size of a stage' $(($(resident program.dump) / 1024)) MiB
+	rm program.dump
+}
+
+# compare_server NAME SCENARIO
+compare_server() {
+	local server
+	if server=$("$here/../../scenarios/stage" "$2" staged); then
+		ap-capture -p "$server" -o program.dump >/dev/null 2>&1
+		xargs kill -KILL <staged/pids 2>/dev/null || true
+		compare_with_eu_stack "$1"
+	else
+		row "$1" - 'not installed'
+	fi
+	rm -rf staged
+}
+
+bench_programs() {
+	compare_server node servers/node:atomics-wait
+	compare_server MariaDB servers/mariadb:table-lock
+	if ! dpkg -s librados2-dbg >/dev/null 2>&1; then
+		row 'Ceph with its debug package' - 'not installed'
+		return
+	fi
+	cc -O2 -g -o rados "$here/rados.c" -ldl
+	mkfifo ceph.conf
+	launch ./rados ceph.conf
+	until [[ $(<"/proc/$pid/stat") == *') S '* ]]; do sleep 0.05; done
+	ap-capture -p "$pid" -o program.dump >/dev/null 2>&1
+	finish
+	compare_with_eu_stack "Ceph's libraries, C++ with full DWARF"
+}
