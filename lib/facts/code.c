@@ -2,12 +2,13 @@
 
 enum { LONGEST_FUNCTION = 16 << 10, LONGEST_LOCK_FUNCTION = 1024 };
 
-const struct code_facts *code_before(struct process_facts *process, const struct stack_frame *frame)
+const struct code_facts *code_before(struct process_facts *process, const struct stack_frame *frame,
+                                     bool seeks_spins)
 {
 	const struct arch *arch = process->arch;
 	const struct code *code = &process->space->code;
 	struct arena *arena = &process->snapshot->arena;
-	void **slot = map_slot_number(arena, &process->code_at, frame->pc);
+	void **slot = map_slot_number(arena, &process->code_at, frame->pc * 2 + seeks_spins);
 	if (*slot)
 		return *slot;
 	struct code_facts *facts = *slot = NEW(arena, struct code_facts);
@@ -19,7 +20,7 @@ const struct code_facts *code_before(struct process_facts *process, const struct
 	if (!entry || frame->pc - at > LONGEST_FUNCTION)
 		return facts;
 
-	bool is_short = frame->pc - at <= LONGEST_LOCK_FUNCTION;
+	bool is_short = seeks_spins && frame->pc - at <= LONGEST_LOCK_FUNCTION;
 	for (size_t length; at < frame->pc && (length = arch->fixed_operand(code, at, &operand));
 	     at += length) {
 		if (operand && map_get_number(&process->word_at, operand))

@@ -61,8 +61,8 @@ struct code_facts {
 	bool is_read, spins;
 	LIST(uint64_t) words; // the awaited words that it names
 };
-const struct code_facts *code_before(struct process_facts *process,
-                                     const struct stack_frame *frame);
+const struct code_facts *code_before(struct process_facts *process, const struct stack_frame *frame,
+                                     bool seeks_spins);
 
 void collect_words(struct process_facts *process);
 void describe_refs(struct process_facts *process, const struct thread_facts *thread);

@@ -147,7 +147,7 @@ static void scan_code(struct ref_scan *scan)
 	enum { FRAMES_SCANNED = 8 };
 	const struct stack *stack = scan->thread->stack;
 	for (size_t i = 0; i < MIN(stack->frames.count, FRAMES_SCANNED); i++)
-		EACH (address, code_before(scan->process, &stack->frames.at[i])->words)
+		EACH (address, code_before(scan->process, &stack->frames.at[i], false)->words)
 			check_mention(scan, *address, "code", i);
 }
 
@@ -160,8 +160,10 @@ static void describe_spinning(struct ref_scan *scan)
 	    (uint32_t)thread->call.argument[1] != PRIVATE_WAIT_BITSET ||
 	    (uint32_t)thread->call.argument[2] != CONTENDED || thread->stack->frames.count < 3)
 		return;
-	const struct code_facts *inner = code_before(scan->process, &thread->stack->frames.at[1]);
-	const struct code_facts *outer = code_before(scan->process, &thread->stack->frames.at[2]);
+	const struct code_facts *inner =
+		code_before(scan->process, &thread->stack->frames.at[1], true);
+	const struct code_facts *outer =
+		code_before(scan->process, &thread->stack->frames.at[2], true);
 	if (!inner->is_read || !outer->is_read)
 		return;
 	start_ref(scan, scan->own.address, "code");
