@@ -84,3 +84,12 @@ load streams
 	equal "$(verdict out)" healthy
 	equal "$(grep -c "^evidence.*Process $pid only waits for its children, down to .*(sleep), which sleeps" out)" 4
 }
+
+@test "opening a FIFO is not blamed on the disk" {
+	mkfifo fifo
+	background cat fifo
+	eventually grep -qE 'wait_for_partner|fifo_open' "/proc/$pid/wchan"
+	stacks -p "$pid" | diagnose >out
+	equal "$(verdict out)" blocking-io
+	contains "$(column advice 4 out)" 'is a FIFO'
+}

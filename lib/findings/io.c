@@ -67,6 +67,10 @@ static const char *io_advice(struct moment *moment, const struct thread *thread)
 	if (thread->syscall && !thread_sleeps_in_call(thread))
 		return "It is moving data, not waiting: check that the loop can end, and read or "
 		       "write less, or off this thread.";
+	if (same(thread_tag(thread, "wchan"), "wait_for_partner") ||
+	    same(thread_tag(thread, "wchan"), "fifo_open"))
+		return "The file is a FIFO, and nobody has opened its other end: find who should, or "
+		       "open it with O_NONBLOCK.";
 	if (same(kind, "file") ||
 	    record_flag(rules_call(moment->rules, thread_call(thread)), "disk"))
 		return "Check the storage's latency with iostat -x, or move this I/O off the "
