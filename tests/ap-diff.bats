@@ -187,6 +187,15 @@ sample() {
 	equal "$(head -4 good | ap-diff - good | changes finding)" 'pile-up 1 0,deadlock 0 1'
 }
 
+@test "a finding that became worse has appeared" {
+	diagnose <"$convoy" >bad
+	sed '/^finding/s/\twarning\t/\tinfo\t/' bad >good
+	ap-diff good bad >changes
+	equal "$(grep -oP '^change\tfinding\t\K\S+|how=\w+|severity=\w+' changes | xargs)" \
+		'io-under-lock how=vanished severity=info io-under-lock how=appeared severity=warning'
+	contains "$(ap-render changes | head -n 1)" 'New in the bad one: Thread 100 '
+}
+
 @test "memory does not grow with a series" {
 	sample a one two three four | records >short
 	yes "$(cat short)" | head -n 200000 >long || true

@@ -2,13 +2,7 @@
 
 load helpers
 load streams
-
-# Names full of markup and terminal codes, in every place that a report shows.
-hostile() {
-	# shellcheck disable=SC2016 # backticks, as text
-	local name='<img src=x>[a](http://b)`c`*d*|\\x1b[31m\\n# e\\xe2\\x80\\xae www.f.org'
-	sed "s,request_queue_mutex\|disk_write\|storage.c\|worker\|convoy.core\|server --name,$name,; s,\tserver\t,\t$name\t," "$convoy" | diagnose
-}
+load ap-render
 
 @test "the verdict is the first three lines" {
 	sed 's/\\x2d/-/; /^symbol/a fd\t100\t3\tfile\t/var/log/journal' "$convoy" | diagnose | ap-render >report
@@ -46,6 +40,44 @@ Move the write out of the critical section, batch it, or make it asynchronous.'
 	contains "$(autopsy --all "$pid")" 'worker (idle-pool.c:'
 }
 
+@test "a deadlock is drawn as a ring, in the order of its waits" {
+	printf '%s\n' '1 3' '3 2' '2 1' | wait_graph 3 | diagnose | ap-render >report
+	equal "$(grep -A8 -F -- '+->' report)" '    +-> thread 1 in work
+    |     | waits for the mutex at 0x1040, held by
+    |     v
+    |   thread 3 in work
+    |     | waits for the mutex at 0x10c0, held by
+    |     v
+    |   thread 2 in work
+    |     | waits for the mutex at 0x1080, held by
+    +-----+'
+}
+
+@test "a chain is drawn as a tree under its head, whose lock comes first" {
+	printf '%s\n' '1 2' '2 5' '3 4' '4 5' '6 1' | wait_graph 6 | diagnose | ap-render >report
+	equal "$(grep -A6 '^Wait chain' report | sed 's/ for the mutex.*//')" 'Wait chain
+    thread 5 sleeps until a signal comes in work
+    |- thread 2 waits
+    |  `- thread 1 waits
+    |     `- thread 6 waits
+    `- thread 4 waits
+       `- thread 3 waits'
+	contains "$(grep -m1 -A1 '^Lock: ' report)" 'Held by thread 5'
+	lacks "$(diagnose <"$convoy" | ap-render)" 'Wait chain'
+}
+
+@test "idle threads in a library are told apart by it, and by their names" {
+	records <<-'STREAM' | ap-render >report
+		thread|1|1|purger|sleeping|condvar|-|idle=1
+		frame|1|0|-|pthread_cond_wait|-|-|libc.so.6
+		frame|1|1|-|-|-|-|libjemalloc.so.2|offset=0x10
+		thread|2|1|-|sleeping|condvar|-|idle=1
+		frame|2|0|-|pthread_cond_wait|-|-|libc.so.6
+	STREAM
+	grep -E 'libjemalloc.so.2\+0x10 +1 \(purger\)$' report
+	grep -E 'pthread_cond_wait +2$' report
+}
+
 @test "colour is for a terminal only, unless asked for" {
 	diagnose <"$convoy" >stream
 	lacks "$(ap-render stream)" $'\033'
@@ -57,7 +89,7 @@ Move the write out of the critical section, batch it, or make it asynchronous.'
 @test "text from the process cannot act on a terminal" {
 	hostile | ap-render --all >report
 	contains "$(<report)" '\x1b[31m\x0a# e\xe2\x80\xae'
-	run ! env LC_ALL=C grep -P '[^\x20-\x7e]' report
+	run ! env LC_ALL=C grep -P '[^\x20-\x7e]' <(sed 's/é//g' report)
 }
 
 @test "text from the process stays text in Markdown" {

@@ -85,6 +85,11 @@ static const struct part {
 	{ "holder", "Holders", "Lock" },
 	{ "stack", "Stacks", "Where", show_grown_stacks },
 	{ "function", "Functions only in the bad one", "Function" },
+	{ "heap", "Heap", "Memory" },
+	{ "heap-type", "Heap, by type", "Type" },
+	{ "heap-size", "Heap, by size of chunk", "Size" },
+	{ "heap-band", "Heap, by range of sizes", "Sizes" },
+	{ "footprint", "Mapped memory", "Kind" },
 	{ "descriptors", "Descriptors", "Kind" },
 	{ "module", "Modules, by build ID", "Module" },
 	{ "unmoved", "Threads that have not moved", NULL, show_unmoved },
@@ -133,6 +138,16 @@ static const struct record *largest_change(const record_list *changes)
 	return first;
 }
 
+static const char *gist_words(struct moment *moment, const struct record *change)
+{
+	const struct thread *stack = change_stack(moment, change);
+	const char *kind = change->field[CHANGE_KIND],
+		   *subject = or_else(change->field[CHANGE_SUBJECT], "-");
+	if (stack)
+		return say(moment, "threads %s", stack_words(moment, stack));
+	return say(moment, "%s %s", starts_with(kind, "heap-") ? "memory in" : kind, subject);
+}
+
 static void show_gist(struct report *report, const record_list *changes)
 {
 	struct moment *moment = report->moment;
@@ -145,12 +160,8 @@ static void show_gist(struct report *report, const record_list *changes)
 	if (finding)
 		show_line(report, is_critical ? TONE_CRITICAL : TONE_WARNING,
 		          "New in the bad one: %s", record_tag(finding, "note"));
-	const struct thread *stack = change_stack(moment, largest);
-	show_line(report, finding ? TONE_PLAIN : TONE_STRONG,
-	          "Largest change: %s %s, from %s to %s.",
-	          stack ? "threads" : largest->field[CHANGE_KIND],
-	          stack ? stack_words(moment, stack) : or_else(largest->field[CHANGE_SUBJECT], "-"),
-	          change_side_words(moment, largest, CHANGE_BEFORE),
+	show_line(report, finding ? TONE_PLAIN : TONE_STRONG, "Largest change: %s, from %s to %s.",
+	          gist_words(moment, largest), change_side_words(moment, largest, CHANGE_BEFORE),
 	          change_side_words(moment, largest, CHANGE_AFTER));
 }
 
@@ -167,10 +178,11 @@ static void show_sides(struct report *report)
 		        snapshot->field[SNAPSHOT_TIME]);
 	ADD_ROW(report, &table, "Samples", record_tag(snapshot, "before_samples"),
 	        record_tag(snapshot, "after_samples"));
-	if (!same(record_tag(snapshot, "unit"), "percent"))
-		ADD_ROW(report, &table, "Threads",
-		        amount_words(moment, amount_in(record_tag(snapshot, "before")), NULL),
-		        amount_words(moment, amount_in(record_tag(snapshot, "after")), NULL));
+	double before = amount_in(record_tag(snapshot, "before")),
+	       after = amount_in(record_tag(snapshot, "after"));
+	if (!same(record_tag(snapshot, "unit"), "percent") && before + after > 0)
+		ADD_ROW(report, &table, "Threads", amount_words(moment, before, NULL),
+		        amount_words(moment, after, NULL));
 	report->page->format->table(report->page, &table);
 }
 
