@@ -61,7 +61,7 @@ void tracer_free(struct tracer *tracer)
 }
 
 // The saved pc is a return address, unless the goroutine has yet to start. Returns whether the
-// frames lead to the top of the stack.
+// frames lead to the top of the stack, or as far as any are followed.
 static bool unwind_stopped(struct tracer *tracer, const struct g *g)
 {
 	struct go_survey *survey = tracer->survey;
@@ -83,7 +83,7 @@ static bool unwind_stopped(struct tracer *tracer, const struct g *g)
 	survey->frames += stack->frames.count;
 	if (!stack->stop && g->high - outermost(stack)->sp > TOP_SLACK)
 		stack->stop = "corrupt";
-	return !stack->stop;
+	return !stack->stop || same(stack->stop, "limit");
 }
 
 static struct trace *shared_trace(struct tracer *tracer, uint64_t base)
@@ -135,10 +135,9 @@ static struct carrier *carrier_on_own_stack(struct tracer *tracer, const struct 
 	return carrier;
 }
 
-static bool may_have_moved(const struct snapshot *snapshot, const struct stack *stack)
+static bool may_have_moved(const struct snapshot *snapshot)
 {
-	return is_captured(snapshot) && snapshot->expected_size <= snapshot->file_size &&
-	       !same(stack->stop, "limit");
+	return is_captured(snapshot) && snapshot->expected_size <= snapshot->file_size;
 }
 
 void trace_goroutine(struct tracer *tracer, const struct g *g, struct goroutine *goroutine)
@@ -152,7 +151,7 @@ void trace_goroutine(struct tracer *tracer, const struct g *g, struct goroutine 
 		goroutine->trace = carrier->trace;
 	} else {
 		if (!unwind_stopped(tracer, g) &&
-		    (g->status == G_RUNNING || may_have_moved(snapshot, &tracer->scratch))) {
+		    (g->status == G_RUNNING || may_have_moved(snapshot))) {
 			goroutine->has_moved = true;
 			tracer->scratch.frames.count = 0;
 			tracer->scratch.stop = "no-registers";
