@@ -54,7 +54,9 @@ static uint64_t stack_top(const struct live_thread *thread, uint64_t sp)
 		return MIN(above->end, sp + LARGEST_STACK);
 	if (mapping && pointer > sp && pointer < mapping->end && thread->tid != thread->target->pid)
 		return MIN(MIN(mapping->end, pointer + DESCRIPTOR_REACH), sp + LARGEST_STACK);
-	bool has_guard = mapping && mapping > snapshot->mappings.at &&
+	// Go's stacks lie in its heap, which may begin right after what is only reserved.
+	bool is_go = thread->target->inspection.runtime == &go_runtime;
+	bool has_guard = !is_go && mapping && mapping > snapshot->mappings.at &&
 	                 mapping[-1].end == mapping->start && same(mapping[-1].perms, "---p") &&
 	                 mapping->end - mapping->start <= LARGEST_STACK / 4;
 	return has_guard ? mapping->end
