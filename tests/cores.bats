@@ -32,12 +32,14 @@ about_threads() {
 	stacks < <(cat "$core") | about_threads | diff whole -
 }
 
-@test "a compressed core far larger than the memory allowed" {
+@test "a compressed core with a long tail of zeros is read, with a warning" {
 	need zstd
 	threads
 	truncate -s 256M "$core"
 	zstd -1 -q "$core" -o packed
-	prlimit --data=$((64 << 20)) ap-stacks --debug-dir "$no_debug" packed | about_threads | diff whole -
+	stacks packed >facts
+	contains "$(column warning 4 facts)" 'it goes on far past the end of the core'
+	about_threads <facts | grep -v ^warning | diff whole -
 }
 
 @test "a compressed core that is cut short gives what it has" {

@@ -14,9 +14,13 @@
 
 static const uint64_t largest_unpacked = (uint64_t)4 << 40;
 
+// How much is copied beyond the segments. gcore puts a section header for each of them there.
+enum { LONGEST_TAIL = 64 << 20 };
+
 struct spool {
 	int fd;
-	uint64_t size;
+	uint64_t size, allowed;
+	bool is_overlong;
 	uint8_t magic[SELFMAG];
 };
 
@@ -52,6 +56,16 @@ bool input_open(struct input *input, const char *path, struct why *why)
 	            name);
 }
 
+bool input_open_named(struct input *input, const char *path, struct why *why)
+{
+	struct stat status;
+	*input = (struct input){ .fd = -1 };
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		return fail(why, "%s: not a regular file, as a core that a stream names must be",
+		            path);
+	return input_open(input, same(path, "-") ? "./-" : path, why);
+}
+
 void input_close(struct input *input)
 {
 	if (input->path)
@@ -65,6 +79,29 @@ bool input_is_core(const struct input *input)
 	       compression_of(input->start, input->start_size);
 }
 
+static bool cannot_write(struct why *why)
+{
+	return fail(why, "cannot write a temporary copy: %s; set TMPDIR to a place with more room",
+	            strerror(errno));
+}
+
+// A few compressed bytes can stand for terabytes, so only what the headers account for is copied.
+static bool allow_more(struct spool *spool, struct why *why)
+{
+	uint64_t size;
+	if (ftruncate(spool->fd, (off_t)spool->size) < 0)
+		return cannot_write(why);
+	if (!core_measure(spool->fd, &size, why))
+		return false;
+	if (size > largest_unpacked)
+		return fail(why, "it is larger than the limit of 4 TiB for a core that is "
+		                 "compressed or comes through a pipe; give it as a plain file");
+	spool->allowed = size + LONGEST_TAIL;
+	spool->is_overlong = spool->size > spool->allowed;
+	return !spool->is_overlong ||
+	       fail(why, "it goes on far past the end of the core, and that part is not read");
+}
+
 static bool spool_take(void *context, const uint8_t *bytes, size_t size, struct why *why)
 {
 	struct spool *spool = context;
@@ -74,29 +111,28 @@ static bool spool_take(void *context, const uint8_t *bytes, size_t size, struct 
 	spool->size += size;
 	if (spool->size >= SELFMAG && memcmp(spool->magic, ELFMAG, SELFMAG) != 0)
 		return fail(why, "not a core dump: what it holds is no ELF file");
-	if (spool->size > largest_unpacked)
-		return fail(why, "it holds more than the limit of 4 TiB");
-	return write_sparse(spool->fd, offset, bytes, size) ||
-	       fail(why, "cannot write a temporary copy: %s; set TMPDIR to a place with more room",
-	            strerror(errno));
+	if (!write_sparse(spool->fd, offset, bytes, size))
+		return cannot_write(why);
+	return spool->size <= spool->allowed || allow_more(spool, why);
 }
 
 static bool read_spooled(struct input *input, struct snapshot *snapshot, struct why *why)
 {
-	struct spool spool = { .fd = scratch_file(why) };
+	struct spool spool = { .fd = scratch_file(why), .allowed = LONGEST_TAIL };
 	snapshot->fd = spool.fd;
 	if (spool.fd < 0)
 		return false;
 	enum unpacked result = unpack(input->start, input->start_size, input->fd,
 	                              (struct sink){ spool_take, &spool }, why);
-	if (result == NOT_UNPACKED || !spool.size)
+	if ((result == NOT_UNPACKED && !spool.is_overlong) || !spool.size)
 		return fail(why, "%s: %s", snapshot->source,
 		            result == UNPACKED ? "it holds nothing" : why->text);
-	if (result == UNPACKED_IN_PART)
+	if (result != UNPACKED)
 		snapshot->damage = arena_string(&snapshot->arena, why->text);
-	if (ftruncate(spool.fd, (off_t)spool.size) < 0)
-		return fail(why, "%s: cannot write a temporary copy: %s", snapshot->source,
-		            strerror(errno));
+	if (ftruncate(spool.fd, (off_t)spool.size) < 0) {
+		cannot_write(why);
+		return fail(why, "%s: %s", snapshot->source, why->text);
+	}
 	return core_read(snapshot, spool.fd, why);
 }
 

@@ -12,6 +12,10 @@ struct input {
 };
 
 bool input_open(struct input *input, const char *path, struct why *why); // "-" is standard input
+
+// For a path out of a stream, which must not make us read a FIFO, a device or standard input.
+bool input_open_named(struct input *input, const char *path, struct why *why);
+
 void input_close(struct input *input);
 bool input_is_core(const struct input *input);
 

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { MOST_SEGMENTS = 1 << 22 };
+
 static bool read_header(struct snapshot *snapshot, Elf64_Ehdr *header, struct why *why)
 {
 	size_t got = snapshot_read_file(snapshot, 0, header, sizeof *header);
@@ -61,9 +63,13 @@ static void add_segment(struct snapshot *snapshot, const Elf64_Phdr *load)
 		};
 }
 
-static void read_segments(struct snapshot *snapshot, const Elf64_Ehdr *header)
+// Sets the expected size. With is_wanted, also takes in the segments and the notes.
+static bool read_segments(struct snapshot *snapshot, const Elf64_Ehdr *header, bool is_wanted,
+                          struct why *why)
 {
 	uint64_t count = count_segments(snapshot, header), notes_left = snapshot->file_size;
+	if (count > MOST_SEGMENTS)
+		return fail(why, "it has more than the limit of %d segments", MOST_SEGMENTS);
 	expect_up_to(snapshot, header->e_phoff, count * sizeof(Elf64_Phdr));
 	for (uint64_t i = 0; i < count; i++) {
 		Elf64_Phdr segment;
@@ -71,32 +77,49 @@ static void read_segments(struct snapshot *snapshot, const Elf64_Ehdr *header)
 		                       sizeof segment) < sizeof segment)
 			break;
 		expect_up_to(snapshot, segment.p_offset, segment.p_filesz);
-		if (segment.p_type == PT_LOAD)
+		if (is_wanted && segment.p_type == PT_LOAD)
 			add_segment(snapshot, &segment);
-		if (segment.p_type == PT_NOTE) { // segments that overlap must not multiply the work
+		// Segments that overlap must not multiply the work.
+		if (is_wanted && segment.p_type == PT_NOTE) {
 			uint64_t size = MIN(segment.p_filesz, notes_left);
-			core_read_notes(snapshot, segment.p_offset, size);
 			notes_left -= size;
+			if (!core_read_notes(snapshot, segment.p_offset, size, why))
+				return false;
 		}
 	}
-	SORT(snapshot->segments, by_first_member);
-	SORT(snapshot->mappings, by_first_member);
+	return true;
 }
 
-bool core_read(struct snapshot *snapshot, int fd, struct why *why)
+static bool read_headers(struct snapshot *snapshot, int fd, bool is_wanted, struct why *why)
 {
 	struct stat status = { 0 };
 	fstat(fd, &status);
 	snapshot->fd = fd;
-	snapshot->kind = "core";
 	snapshot->file_size = (uint64_t)status.st_size;
 	if (!snapshot->time.tv_sec)
 		snapshot->time = status.st_mtim;
-
 	Elf64_Ehdr header = { 0 };
-	if (!read_header(snapshot, &header, why))
+	return read_header(snapshot, &header, why) &&
+	       read_segments(snapshot, &header, is_wanted, why);
+}
+
+bool core_measure(int fd, uint64_t *size, struct why *why)
+{
+	CLEANUP(snapshot_free) struct snapshot snapshot;
+	snapshot_init(&snapshot);
+	bool is_core = read_headers(&snapshot, fd, false, why);
+	snapshot.fd = -1; // it stays the caller's
+	*size = snapshot.expected_size;
+	return is_core;
+}
+
+bool core_read(struct snapshot *snapshot, int fd, struct why *why)
+{
+	snapshot->kind = "core";
+	if (!read_headers(snapshot, fd, true, why))
 		return fail(why, "%s: %s", snapshot->source, why->text);
-	read_segments(snapshot, &header);
+	SORT(snapshot->segments, by_first_member);
+	SORT(snapshot->mappings, by_first_member);
 	snapshot_apply_facts(snapshot);
 	if (!snapshot->pid && snapshot->tasks.count)
 		snapshot->pid = snapshot->tasks.at[0].tid;

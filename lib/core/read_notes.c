@@ -17,7 +17,7 @@ static void read_status(struct snapshot *snapshot, const struct note *note)
 {
 	const struct arch *arch = snapshot->arch;
 	struct status_note status;
-	if (note->size < sizeof status + arch->slots * 8 || snapshot->tasks.count == MOST_THREADS) {
+	if (note->size < sizeof status + arch->slots * 8) {
 		snapshot->damage = "a thread's registers cannot be read";
 		return;
 	}
@@ -139,11 +139,11 @@ static const struct note_reader {
 static void read_note(struct snapshot *snapshot, const struct note_reader *reader, struct note note,
                       struct text *buffer)
 {
+	if (note.size > LARGEST_NOTE) {
+		snapshot->damage = "a note is larger than the limit of 256 MiB, and is left out";
+		return;
+	}
 	if (!reader->wants_place_only) {
-		if (note.size > LARGEST_NOTE) {
-			snapshot->damage = "a note is larger than the limit of 256 MiB";
-			return;
-		}
 		text_clear(buffer);
 		char *bytes = text_extend(buffer, note.size);
 		if (snapshot_read_file(snapshot, note.offset, bytes, note.size) < note.size)
@@ -153,23 +153,58 @@ static void read_note(struct snapshot *snapshot, const struct note_reader *reade
 	reader->read(snapshot, &note);
 }
 
-void core_read_notes(struct snapshot *snapshot, uint64_t offset, uint64_t size)
+// The notes of one segment, in turn.
+struct note_walk {
+	struct snapshot *snapshot;
+	uint64_t next, end;
+	struct note note;
+	const struct note_reader *reader; // NULL for a note that we have no use for
+};
+
+static bool next_note(struct note_walk *walk)
 {
+	struct {
+		Elf64_Nhdr header;
+		char name[sizeof AUTOPSY_NOTE_NAME + 1];
+	} start = { 0 };
+	if (walk->next + sizeof start.header > walk->end)
+		return false;
+	snapshot_read_file(walk->snapshot, walk->next, &start,
+	                   sizeof start.header + sizeof AUTOPSY_NOTE_NAME);
+	walk->next += sizeof start.header + roundup((uint64_t)start.header.n_namesz, 4);
+	walk->note = (struct note){ walk->next, start.header.n_descsz };
+	walk->next += roundup(walk->note.size, 4);
+	walk->reader = NULL;
+	for (size_t i = 0; i < COUNT(note_readers); i++)
+		if (note_readers[i].type == start.header.n_type &&
+		    same(note_readers[i].name, start.name))
+			walk->reader = &note_readers[i];
+	return start.header.n_namesz &&
+	       walk->note.offset + walk->note.size <= walk->snapshot->file_size;
+}
+
+// Told before any memory is spent on them.
+static bool has_too_many_threads(struct note_walk walk)
+{
+	enum { SMALLEST_NOTE = sizeof(Elf64_Nhdr) + sizeof "CORE" };
+	size_t room = MOST_THREADS - walk.snapshot->tasks.count, count = 0;
+	if ((walk.end - walk.next) / SMALLEST_NOTE < room)
+		return false;
+	while (count <= room && next_note(&walk))
+		count += walk.reader && walk.reader->read == read_status;
+	return count > room;
+}
+
+bool core_read_notes(struct snapshot *snapshot, uint64_t offset, uint64_t size, struct why *why)
+{
+	struct note_walk walk = { snapshot, offset, offset + size };
+	if (offset >= snapshot->file_size)
+		return true;
+	if (has_too_many_threads(walk))
+		return fail(why, "it has more than the limit of %d threads", MOST_THREADS);
 	CLEANUP(text_free) struct text buffer = { 0 };
-	for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
-		struct {
-			Elf64_Nhdr header;
-			char name[sizeof AUTOPSY_NOTE_NAME + 1];
-		} start = { 0 };
-		snapshot_read_file(snapshot, offset + at, &start, sizeof start.header + 8);
-		at += sizeof start.header + roundup((uint64_t)start.header.n_namesz, 4);
-		struct note note = { offset + at, start.header.n_descsz };
-		at += roundup(note.size, 4);
-		if (note.offset + note.size > snapshot->file_size || !start.header.n_namesz)
-			return;
-		for (size_t i = 0; i < COUNT(note_readers); i++)
-			if (note_readers[i].type == start.header.n_type &&
-			    same(note_readers[i].name, start.name))
-				read_note(snapshot, &note_readers[i], note, &buffer);
-	}
+	while (next_note(&walk))
+		if (walk.reader)
+			read_note(snapshot, walk.reader, walk.note, &buffer);
+	return true;
 }

@@ -5,11 +5,16 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_MODULES = 4096, R_MAP_OFFSET = 8 };
+enum { MOST_MODULES = 1 << 16, R_MAP_OFFSET = 8 };
 
 // The public part of struct link_map.
 struct link {
 	uint64_t bias, name, dynamic, next;
+};
+
+struct library {
+	struct link link;
+	const char *path;
 };
 
 // The kernel records the name that was run, which may be a script's.
@@ -65,9 +70,8 @@ static bool has_dynamic_at(const struct module *module, uint64_t address)
 	return false;
 }
 
-static void add_library(struct space *space, const struct link *link)
+static void add_library(struct space *space, const struct link *link, const char *path)
 {
-	const char *path = space_string(space, link->name);
 	if (!path || !strchr(path, '/') || link->bias == space->executable->bias)
 		return;
 	struct module *module = module_at(space, link->bias, path);
@@ -85,17 +89,27 @@ static void add_library(struct space *space, const struct link *link)
 			.p_type = PT_LOAD, .p_flags = PF_X, .p_memsz = link->dynamic - link->bias
 		};
 	module_add(space, module);
-	SORT(space->ranges, by_first_member);
 }
 
+// The paths are read first: a path may be in the program's file, and is found through the ranges,
+// which each library puts out of order.
 void discover_by_link_map(struct space *space)
 {
+	struct snapshot *snapshot = space->snapshot;
 	add_program(space);
+	LIST(struct library) libraries = { 0 };
 	struct link link = { .next = space->executable ? first_link(space) : 0 };
 	struct map seen = { 0 };
-	for (size_t i = 0;
-	     i < MOST_MODULES && map_add_number(&space->snapshot->arena, &seen, link.next) &&
-	     snapshot_read(space->snapshot, link.next, &link, sizeof link) == sizeof link;
-	     i++)
-		add_library(space, &link);
+	while (map_add_number(&snapshot->arena, &seen, link.next) &&
+	       snapshot_read(snapshot, link.next, &link, sizeof link) == sizeof link) {
+		if (libraries.count == MOST_MODULES) {
+			snapshot->damage =
+				"the loader's list has more than the limit of 65536 modules";
+			break;
+		}
+		*PUSH(&snapshot->arena, libraries) =
+			(struct library){ link, space_string(space, link.name) };
+	}
+	EACH (library, libraries)
+		add_library(space, &library->link, library->path);
 }

@@ -5,7 +5,7 @@
 #include <libgen.h>
 #include <string.h>
 
-enum { MOST_SEGMENTS = 256, LARGEST_KEPT_FILE = 1 << 30 };
+enum { MOST_SEGMENTS = 256 };
 
 uint64_t module_base(const struct module *module)
 {
@@ -81,7 +81,7 @@ static struct image *keep_if_same_build(struct space *space, struct module *modu
 static struct image *open_kept(struct snapshot *snapshot, const char *path)
 {
 	EACH (file, snapshot->files) {
-		if (!same(file->path, path) || file->size > LARGEST_KEPT_FILE)
+		if (!same(file->path, path))
 			continue;
 		void *bytes = resize(NULL, file->size);
 		size_t size = file->size;
