@@ -301,8 +301,9 @@ stage_deadlock() {
 	: >empty
 	echo 'Issue #12 crashes (again); see buffer[0x10] at line 3' >prose
 	gzip -c "$samples/gdb-full.txt" >packed
+	tail -c +3 packed >noise
 	cp /bin/true program
-	for case in 'empty: empty' 'prose: no backtrace found' 'packed: binary data' 'program: an ELF file' 'absent: No such'; do
+	for case in 'empty: empty' 'prose: no backtrace found' 'packed: compressed data' 'noise: binary data' 'program: an ELF file' 'absent: No such'; do
 		run -2 --separate-stderr ap-import "${case%%:*}"
 		equal "$output" ''
 		contains "$stderr" "$case"

@@ -52,6 +52,30 @@ static int sniff_high_byte(const struct text *raw)
 	return -1;
 }
 
+// Files that would otherwise be refused for whatever their first bytes look like.
+static bool check_signature(const struct lines *lines, struct why *why)
+{
+	static const char packed[] =
+		"compressed data, not text; unpack it, or give it to ap-stacks "
+		"if it is a core dump",
+			  wide[] = "this is UTF-32; convert it with iconv -f UTF-32 -t UTF-8";
+	static const struct {
+		char bytes[5];
+		size_t size;
+		const char *cause;
+	} signatures[] = {
+		{ "\x1f\x8b", 2, packed },         { "\x28\xb5\x2f\xfd", 4, packed },
+		{ "\x04\x22\x4d\x18", 4, packed }, { "\xfd\x37zX", 4, packed },
+		{ "PK\3\4", 4, packed },           { "\xff\xfe\0\0", 4, wide },
+		{ "\0\0\xfe\xff", 4, wide },
+	};
+	for (size_t i = 0; i < COUNT(signatures); i++)
+		if (lines->raw.length >= signatures[i].size &&
+		    memcmp(lines->raw.bytes, signatures[i].bytes, signatures[i].size) == 0)
+			return fail(why, "%s: %s", lines->name, signatures[i].cause);
+	return true;
+}
+
 static uint32_t unit_at(const struct lines *lines, size_t at)
 {
 	const unsigned char *unit = (const unsigned char *)lines->raw.bytes + at;
@@ -113,19 +137,27 @@ static bool read_more(struct lines *lines, struct text *into, struct why *why)
 	return got >= 0 || fail(why, "%s: %s", lines->name, strerror(errno));
 }
 
+static bool check_length(const struct lines *lines, size_t length, struct why *why)
+{
+	return length <= LONGEST_LINE ||
+	       fail(why, "%s:%zu: the line is longer than the limit of %d MiB", lines->name,
+	            lines->number + 1, LONGEST_LINE >> 20);
+}
+
 static bool refill(struct lines *lines, struct why *why)
 {
 	drop_front(&lines->decoded, lines->next);
 	lines->next = 0;
 	size_t known = lines->decoded.length;
-	if (known > LONGEST_LINE)
-		return fail(why, "%s:%zu: the line is longer than the limit of %d MiB", lines->name,
-		            lines->number + 1, LONGEST_LINE >> 20);
+	if (!check_length(lines, known, why))
+		return false;
 
 	bool is_plain = lines->sniffed && lines->high_byte < 0;
 	if (!read_more(lines, is_plain ? &lines->decoded : &lines->raw, why))
 		return false;
 	if (!lines->sniffed && (lines->raw.length >= 4 || lines->at_end)) {
+		if (!check_signature(lines, why))
+			return false;
 		lines->sniffed = true;
 		lines->high_byte = sniff_high_byte(&lines->raw);
 		if (lines->high_byte < 0)
@@ -159,6 +191,9 @@ bool lines_next(struct lines *lines, char **line, size_t *length, struct why *wh
 		if (lines->failed || (lines->at_end && lines->next == lines->decoded.length))
 			return false;
 	}
+	lines->failed = !check_length(lines, (size_t)(end - start), why);
+	if (lines->failed)
+		return false;
 	lines->next += (size_t)(end - start) + 1;
 	lines->number++;
 
