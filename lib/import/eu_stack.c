@@ -45,7 +45,8 @@ static void place_in_listed_module(struct eu_stack *state, struct shown_frame *f
 static void end_stack(struct import *import)
 {
 	struct shown_frame *real = dump_last_frame(import);
-	for (struct shown_frame *frame = real; frame && frame-- > import->stack->frames.at;) {
+	for (size_t i = real ? import->stack->frames.count - 1 : 0; i--;) {
+		struct shown_frame *frame = &import->stack->frames.at[i];
 		if (frame->pc != real->pc)
 			real = frame;
 		frame->is_inline =

@@ -61,8 +61,11 @@ const char *gdb_frame_joint(const char *so_far, const char *line)
 	take_frame_number(&so_far, &number);
 	if (is_pseudo_frame(so_far))
 		return strchr(so_far, '>') ? NULL : " ";
-	const char *open = find_arguments(so_far), *rest = open ? closing_of(open) : NULL;
-	if (!rest++ || same(rest, " at") || same(rest, " from"))
+	const char *open = find_arguments(so_far), *close = open ? closing_of(open) : NULL;
+	if (!close)
+		return " ";
+	const char *rest = close + 1;
+	if (same(rest, " at") || same(rest, " from"))
 		return " ";
 	if (!*rest)
 		return same(line, "at") || same(line, "from") || starts_with(line, "at ") ||
