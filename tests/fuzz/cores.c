@@ -1,0 +1,277 @@
+// Cores: as bytes, and as patches to the memory or the program of a real one.
+
+#include "fuzz.h"
+#include "patch.h"
+
+#include "core/input.h"
+#include "facts/describe.h"
+#include "heap/heap.h"
+#include "runtime/runtime.h"
+
+#include <execinfo.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { CALLERS = 6, LOOKUPS = 16 };
+
+// A real core, whose memory is in ours.
+struct specimen {
+	struct snapshot snapshot;
+	struct words words, program_words;
+	const struct image *program;
+	uint8_t *program_bytes; // a copy, to be patched
+};
+
+typedef void examination(struct writer *out, struct space *space);
+
+static struct search search;
+static LIST(struct specimen *) specimens;
+
+static void describe(struct writer *out, struct space *space)
+{
+	struct inspection inspection;
+	inspection_open(&inspection, space);
+	space->snapshot->inspection = &inspection;
+	describe_snapshots(out, space->search, &space->snapshot, 1);
+}
+
+static void describe_heap(struct writer *out, struct space *space)
+{
+	heap_write(out, heap_examine(space));
+}
+
+static void examine(examination *function, struct space *space)
+{
+	CLEANUP(writer_free) struct writer out = { 0 };
+	function(&out, space);
+	expect_stream(&out.text, "the reader of a core");
+}
+
+// The tools keep a binary to their end, so only here must one be closed.
+static void close_binary(struct binary *binary)
+{
+	if (!binary)
+		return;
+	dwarf_cfi_end(binary->frames.cfi);
+	dwarf_end(binary->scopes.dwarf);
+	dwarf_end(binary->shared_dwarf);
+	struct image *images[] = { binary->image,    binary->debug,  binary->mini,
+		                   binary->inflated, binary->shared, binary->shared_inflated };
+	for (size_t i = 0; i < COUNT(images); i++)
+		image_close(images[i]);
+	*binary = (struct binary){ 0 };
+}
+
+static void hide_debug_files(const char *directory)
+{
+	tool_name = "ap-stacks";
+	cli_add_word(&search.debug_dirs, directory);
+}
+
+void start_core(const char *directory)
+{
+	hide_debug_files(directory);
+	search.sysroot = directory; // so that no path in the input leads to a real file
+}
+
+void fuzz_core(const uint8_t *bytes, size_t size)
+{
+	static struct memory_file file;
+	struct why why;
+	CLEANUP(snapshot_free) struct snapshot snapshot;
+	snapshot_init(&snapshot);
+	if (!core_open(&snapshot, memory_file_of(&file, bytes, size), &why))
+		return;
+	struct search fresh = search;
+	struct space *space = space_open(&snapshot, &fresh);
+	examine(describe, space);
+	EACH (module, space->modules)
+		close_binary((*module)->binary);
+	arena_free(&fresh.arena);
+}
+
+static struct specimen *load_specimen(const char *path)
+{
+	struct why why;
+	struct specimen *specimen = NEW(&search.arena, struct specimen);
+	struct snapshot *snapshot = &specimen->snapshot;
+	snapshot_init(snapshot);
+	expect(core_open(snapshot, path, &why), "%s", why.text);
+	EACH (segment, snapshot->segments) {
+		uint8_t *bytes = arena_alloc(&snapshot->arena, segment->held);
+		snapshot_read(snapshot, segment->start, bytes, segment->held);
+		segment->bytes = bytes;
+	}
+	return specimen;
+}
+
+static void load_specimens(const char *directory)
+{
+	glob_t found;
+	hide_debug_files(directory);
+	expect(glob(arena_format(&search.arena, "%s/*.core", directory), 0, NULL, &found) == 0,
+	       "%s has no cores", directory);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		struct specimen *specimen = load_specimen(found.gl_pathv[i]);
+		*PUSH(&search.arena, specimens) = specimen;
+	}
+	globfree(&found);
+}
+
+// A snapshot with the specimen's contents, for one examination.
+static struct snapshot copy_of(const struct specimen *specimen)
+{
+	struct snapshot copy = specimen->snapshot;
+	copy.arena = (struct arena){ 0 };
+	copy.fd = dup(copy.fd);
+	copy.cache = NULL;
+	return copy;
+}
+
+// Notes the words that are read, in a group for each chain of callers. Of a long read, only those
+// that are not zero are likely to matter.
+static size_t read_and_note(void *context, uint64_t address, void *bytes, size_t size)
+{
+	struct specimen *specimen = context;
+	size = snapshot_read(&specimen->snapshot, address, bytes, size);
+	void *callers[CALLERS] = { 0 };
+	backtrace(callers, CALLERS);
+	uint64_t key = 0;
+	for (size_t i = 0; i < CALLERS; i++)
+		key = key * 31 + (uintptr_t)callers[i];
+	for (uint64_t at = address & ~(uint64_t)7, word; at < address + size; at += 8) {
+		const struct segment *segment = snapshot_segment(&specimen->snapshot, at);
+		if (snapshot_word(&specimen->snapshot, at, &word) && (word || size <= 256))
+			words_add(&specimen->words, key,
+			          (uint8_t *)segment->bytes + (at - segment->start), 8, at);
+	}
+	return size;
+}
+
+static void note_words_read(examination *function)
+{
+	EACH (each, specimens) {
+		struct specimen *specimen = *each;
+		CLEANUP(snapshot_free) struct snapshot snapshot = copy_of(specimen);
+		struct space *space = space_open(&snapshot, &search);
+		snapshot.live = (struct code){ read_and_note, specimen };
+		examine(function, space);
+	}
+}
+
+void start_memory(const char *directory)
+{
+	load_specimens(directory);
+	note_words_read(describe);
+	EACH (specimen, specimens)
+		EACH (task, (*specimen)->snapshot.tasks)
+			words_add(&(*specimen)->words, (uint64_t)task->tid % 4,
+			          (uint8_t *)task->slot, (*specimen)->snapshot.arch->slots * 8, 0);
+}
+
+void start_heap(const char *directory)
+{
+	load_specimens(directory);
+	note_words_read(describe_heap);
+}
+
+// The first byte of an input chooses the specimen, and the rest are patches.
+static struct specimen *specimen_for(const uint8_t *bytes)
+{
+	return specimens.at[*bytes % specimens.count];
+}
+
+static void examine_patched(examination *function, const uint8_t *bytes, size_t size)
+{
+	if (!size)
+		return;
+	CLEANUP(snapshot_free) struct snapshot snapshot = copy_of(specimen_for(bytes));
+	struct space *space = space_open(&snapshot, &search);
+	struct undo undo = patches_apply(&specimen_for(bytes)->words, bytes + 1, size - 1);
+	examine(function, space);
+	patches_undo(&undo);
+}
+
+void fuzz_memory(const uint8_t *bytes, size_t size)
+{
+	examine_patched(describe, bytes, size);
+}
+
+void fuzz_heap(const uint8_t *bytes, size_t size)
+{
+	examine_patched(describe_heap, bytes, size);
+}
+
+// The groups are the tables of headers, each section, and apart from it the section's start.
+static void note_program_words(struct specimen *specimen)
+{
+	const struct image *image = specimen->program;
+	const Elf64_Ehdr *header = &image->header;
+	struct words *words = &specimen->program_words;
+	uint8_t *bytes = specimen->program_bytes;
+	uint64_t key = 0;
+	words_add(words, key++, bytes, sizeof *header, 0);
+	words_add(words, key++, bytes + header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), 0);
+	words_add(words, key++, bytes + header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), 0);
+	for (Elf_Scn *scan = NULL; (scan = elf_nextscn(image->elf, scan));) {
+		const Elf64_Shdr *section = elf64_getshdr(scan);
+		if (section->sh_type == SHT_NOBITS)
+			continue;
+		uint8_t *start = bytes + section->sh_offset;
+		words_add(words, key++, start, MIN(section->sh_size, 128), section->sh_addr);
+		words_add(words, key++, start, section->sh_size, section->sh_addr);
+	}
+}
+
+void start_unwind(const char *directory)
+{
+	start_memory(directory);
+	EACH (each, specimens) {
+		struct specimen *specimen = *each;
+		CLEANUP(snapshot_free) struct snapshot snapshot = copy_of(specimen);
+		const struct module *program = space_open(&snapshot, &search)->executable;
+		expect(module_has_code(program), "the program of %s is missing", snapshot.source);
+		const struct image *image = specimen->program = program->binary->image;
+		specimen->program_bytes =
+			(uint8_t *)arena_copy(&search.arena, image->bytes, image->size);
+		note_program_words(specimen);
+	}
+}
+
+static struct image *patched_program(struct specimen *specimen, const uint8_t *bytes, size_t size)
+{
+	struct undo undo = patches_apply(&specimen->program_words, bytes, size);
+	const struct image *image = specimen->program;
+	void *copy = memcpy(resize(NULL, image->size), specimen->program_bytes, image->size);
+	patches_undo(&undo);
+	return image_over(image->path, copy, image->size);
+}
+
+// The stacks touch few of a program's functions, so addresses all over it are looked up too.
+static void fuzz_program(const uint8_t *bytes, size_t size)
+{
+	struct image *image = patched_program(specimen_for(bytes), bytes + 1, size - 1);
+	if (!image)
+		return;
+	CLEANUP(snapshot_free) struct snapshot snapshot = copy_of(specimen_for(bytes));
+	struct space *space = space_open(&snapshot, &search);
+	struct search own = { .debug_dirs = search.debug_dirs };
+	struct binary *binary = binary_new(&own, image, image->build_id, image->path);
+	space->executable->binary = binary;
+	examine(describe, space);
+	const Elf64_Shdr *text =
+		elf64_getshdr(image_section(specimen_for(bytes)->program, ".text"));
+	for (size_t i = 0; text && i < LOOKUPS; i++)
+		binary_site(binary, text->sh_addr + text->sh_size * i / LOOKUPS);
+	close_binary(binary);
+	arena_free(&own.arena);
+}
+
+void fuzz_unwind(const uint8_t *bytes, size_t size)
+{
+	if (size && *bytes & 0x80)
+		fuzz_program(bytes, size);
+	else
+		fuzz_memory(bytes, size);
+}

@@ -1,0 +1,77 @@
+// Runs a fuzz target without libFuzzer, so with any compiler.
+
+#include "fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LARGEST_INPUT = 1 << 20, MOST_CHANGES = 8 };
+
+static uint64_t mutants, stride;
+
+static const struct cli cli = {
+	"replay",
+	"[OPTION]... TARGET MATERIALS FILE...",
+	"Give each FILE to a fuzz target, and print how many inputs it took.",
+	(const struct cli_option[]){
+		{ "mutants", 0, "COUNT", "and so many copies with seeded changes",
+	          .number = &mutants },
+		{ "cut", 0, "BYTES", "and copies that are shorter by so much each",
+	          .number = &stride },
+		{ 0 } },
+};
+
+// Overwrites a few bytes with random ones, or with a run of the input's own.
+static void mutate(uint8_t *bytes, size_t size)
+{
+	for (long changes = 1 + random() % MOST_CHANGES; size && changes; changes--) {
+		size_t to = (size_t)random() % size, from = (size_t)random() % size;
+		size_t length = (size_t)random() % 32;
+		if (random() % 2)
+			bytes[to] = (uint8_t)random();
+		else
+			memmove(bytes + to, bytes + from, MIN(length, size - MAX(to, from)));
+	}
+}
+
+// The input gets a block of its own size, so that a sanitizer sees a read past its end.
+static void run(const struct target *target, const uint8_t *original, size_t size, bool mutates)
+{
+	CLEANUP(free_pointer) uint8_t *bytes = memcpy(resize(NULL, size), original, size);
+	if (mutates)
+		mutate(bytes, size);
+	target->run(bytes, size);
+}
+
+// Returns the number of inputs.
+static uint64_t replay(const struct target *target, const uint8_t *bytes, size_t size)
+{
+	uint64_t inputs = 0;
+	srandom(1);
+	for (; inputs <= mutants; inputs++)
+		run(target, bytes, size, inputs > 0);
+	for (; stride && size >= stride; inputs++)
+		run(target, bytes, size -= stride, false);
+	return inputs;
+}
+
+int main(int argc, char **argv)
+{
+	char **operands = cli_start(&cli, argc, argv);
+	if (!operands[0] || !operands[1])
+		cli_misuse("name a target and the directory of its materials");
+	const struct target *target = target_start(operands[0], operands[1]);
+	uint64_t inputs = 0;
+	for (char **path = operands + 2; *path; path++) {
+		static uint8_t bytes[LARGEST_INPUT];
+		FILE *file = fopen(*path, "rb");
+		if (!file)
+			cli_die("%s: %m", *path);
+		size_t size = fread(bytes, 1, sizeof bytes, file);
+		fclose(file);
+		complain("%s", *path);
+		inputs += replay(target, bytes, size);
+	}
+	printf("%ju\n", (uintmax_t)inputs);
+	return cli_finish(0);
+}
