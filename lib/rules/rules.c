@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MOST_MATCHES = 64 };
-
 struct pattern {
 	size_t order;
 	const char *function, *module;
@@ -45,6 +43,19 @@ static bool check_rule(const struct record *rule, const char *file, struct why *
 	            file, record_type_name(rule->type), rule->field[0], state);
 }
 
+// Such rules are valid, but never do what their author meant.
+static void warn_if_useless(const struct record *rule, const char *file)
+{
+	const char *name = rule->type > RECORD_FIRST_RULE ? rule->field[0] : NULL;
+	if (rule->type == RECORD_UNKNOWN && !starts_with(rule->line, "x-"))
+		complain("warning: %s: skipping a rule of the unknown type \"%.*s\"", file,
+		         (int)strcspn(rule->line, "\t"), rule->line);
+	else if (starts_with(name, " ") || ends_with(name, " "))
+		complain("warning: %s: the name in the %s rule for \"%s\" begins or ends with a "
+		         "space; only a tab separates fields",
+		         file, record_type_name(rule->type), name);
+}
+
 static void add_rule(struct rules *rules, const struct record *rule)
 {
 	struct arena *arena = &rules->arena;
@@ -80,9 +91,7 @@ static bool load_lines(struct rules *rules, struct lines *lines, struct why *why
 	for (; rule; rule = rule->next) {
 		if (!check_rule(rule, lines->name, why))
 			return false;
-		if (rule->type == RECORD_UNKNOWN && !starts_with(rule->line, "x-"))
-			complain("warning: %s: skipping a rule of the unknown type \"%.*s\"",
-			         lines->name, (int)strcspn(rule->line, "\t"), rule->line);
+		warn_if_useless(rule, lines->name);
 		if (rule->type > RECORD_FIRST_RULE)
 			add_rule(rules, rule);
 	}
@@ -150,22 +159,21 @@ const struct traits *rules_match(const struct rules *rules, struct arena *arena,
                                  const char *function, const char *module, bool is_native)
 {
 	static const struct traits none;
-	struct pattern found[MOST_MATCHES];
-	size_t count = 0;
+	LIST(struct pattern) found = { 0 };
 	function = or_else(function, "");
 	uint64_t pairs = pairs_in(function);
 	EACH (pattern, rules->by_initial[0])
-		if (count < MOST_MATCHES && matches(pattern, function, pairs, module))
-			found[count++] = *pattern;
+		if (matches(pattern, function, pairs, module))
+			*PUSH(arena, found) = *pattern;
 	EACH (pattern, rules->by_initial[(unsigned char)*function])
-		if (*function && count < MOST_MATCHES && matches(pattern, function, pairs, module))
-			found[count++] = *pattern;
-	if (!count)
+		if (*function && matches(pattern, function, pairs, module))
+			*PUSH(arena, found) = *pattern;
+	if (!found.count)
 		return &none;
-	list_sort(found, count, sizeof *found, by_first_member);
+	SORT(found, by_first_member);
 	struct traits *traits = NEW(arena, struct traits);
-	for (size_t i = 0; i < count; i++)
-		if (is_native || !is_for_c(rules, &found[i]))
-			add_trait(arena, traits, found[i].rule);
+	EACH (pattern, found)
+		if (is_native || !is_for_c(rules, pattern))
+			add_trait(arena, traits, pattern->rule);
 	return traits;
 }
