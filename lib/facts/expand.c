@@ -66,8 +66,7 @@ static void expand_core_record(struct expander *expander, const struct record *r
 {
 	struct why why;
 	CLEANUP(input_close) struct input input;
-	const char *path = record->field[CORE_PATH];
-	if (input_open(&input, same(path, "-") ? "./-" : path, &why))
+	if (input_open_named(&input, record->field[CORE_PATH], &why))
 		expand_core(expander, &input);
 	else
 		report(expander, &why);

@@ -2,9 +2,6 @@
 
 #include "core/input.h"
 
-#include <errno.h>
-#include <string.h>
-
 const struct task *task_of(const struct snapshot *snapshot, const struct thread *thread)
 {
 	uint64_t tid = number_or(thread->tid, UINT64_MAX);
@@ -14,14 +11,10 @@ const struct task *task_of(const struct snapshot *snapshot, const struct thread 
 	return NULL;
 }
 
-// A stream must not make us read a FIFO, a device or our own standard input.
 static bool open_named_core(struct snapshot *snapshot, const char *path, struct why *why)
 {
-	CLEANUP(close_fd) int fd = open_regular(NULL, path);
-	if (fd < 0)
-		return fail(why, "%s: %s", path,
-		            errno == ENOEXEC ? "empty, or not a regular file" : strerror(errno));
-	return core_open(snapshot, same(path, "-") ? "./-" : path, why);
+	CLEANUP(input_close) struct input input;
+	return input_open_named(&input, path, why) && input_read_core(&input, snapshot, why);
 }
 
 static bool has_moved(const struct snapshot *snapshot, const struct thread *thread)
