@@ -81,7 +81,7 @@ static bool attach_shared_file(struct binary *binary, const struct image *user, 
 		return true;
 	binary->shared = search_shared_debug_file(binary->search, user, path,
 	                                          hex_string(binary->arena, id, (size_t)id_size));
-	if (binary->shared)
+	if (binary->shared && !image_section(binary->shared, ".gnu_debugaltlink"))
 		binary->shared_dwarf = open_dwarf(binary, binary->shared, &binary->shared_inflated);
 	if (binary->shared_dwarf)
 		dwarf_setalt(dwarf, binary->shared_dwarf);
@@ -100,7 +100,7 @@ static Dwarf *dwarf_of(struct binary *binary)
 		image = image_with(binary, ".debug_frame");
 	Dwarf *dwarf = image ? open_dwarf(binary, image, &binary->inflated) : NULL;
 	if (dwarf && attach_shared_file(binary, image, dwarf))
-		binary->scopes = (struct scopes){ .dwarf = dwarf, .path = image->path };
+		binary->scopes = (struct scopes){ .dwarf = dwarf, .image = image };
 	else
 		dwarf_end(dwarf);
 	return binary->scopes.dwarf;

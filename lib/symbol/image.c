@@ -11,17 +11,24 @@
 
 enum { LONGEST_BUILD_ID = 64 };
 
+char *real_path_inside(const char *root, const char *path)
+{
+	CLEANUP(free_pointer) char *top = realpath(root, NULL);
+	char *real = realpath(path, NULL);
+	if (top && real && starts_with(real, top) && (!top[1] || real[strlen(top)] == '/'))
+		return real;
+	free(real);
+	errno = ENOENT;
+	return NULL;
+}
+
 // Before Linux 5.6, a link is followed only if it happens to stay inside the root.
 static int open_checked(const char *root, const char *path, int flags)
 {
 	CLEANUP(text_free) struct text joined = { 0 };
 	text_format(&joined, "%s/%s", root, path);
-	CLEANUP(free_pointer) char *top = realpath(root, NULL);
-	CLEANUP(free_pointer) char *real = realpath(joined.bytes, NULL);
-	if (top && real && starts_with(real, top) && (!top[1] || real[strlen(top)] == '/'))
-		return open(real, flags);
-	errno = ENOENT;
-	return -1;
+	CLEANUP(free_pointer) char *real = real_path_inside(root, joined.bytes);
+	return real ? open(real, flags) : -1;
 }
 
 static int open_under(const char *root, const char *path, int flags)

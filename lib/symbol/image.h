@@ -25,6 +25,9 @@ struct image {
 // a device. With a root, the path and its links resolve inside it. Sets errno.
 int open_regular(const char *root, const char *path);
 
+// Like realpath, but also NULL if the path, which is a real one, leads out of the root.
+char *real_path_inside(const char *root, const char *path);
+
 // These return NULL for anything but 64-bit little-endian ELF.
 struct image *image_open(const char *root, const char *path);
 struct image *image_from_fd(int fd, const char *path);                // takes the descriptor

@@ -4,6 +4,7 @@
 
 #include <dwarf.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 enum { DEEPEST_NESTING = 200 };
@@ -79,21 +80,33 @@ static const char *string_of(Dwarf_Die *die, unsigned name)
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
-static bool is_special_file(const char *path)
+static const char *within(struct arena *arena, const char *directory, const char *path)
 {
-	struct stat status;
-	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+	return *path == '/' ? path : arena_format(arena, "%s/%s", directory, path);
 }
 
-// libdw opens a .dwo beside the binary or in the unit's directory, and would wait on a FIFO.
-static bool is_safe_to_open(struct arena *arena, const struct scopes *scopes, const char *name,
+// libdw tries a .dwo beside the binary's real path, and then in the unit's directory. It would
+// wait on a FIFO, and knows of no sysroot.
+static bool is_safe_to_open(struct arena *arena, const struct image *image, const char *name,
                             const char *directory)
 {
-	const char *beside = dirname(arena_string(arena, scopes->path));
-	return !is_special_file(name) &&
-	       !is_special_file(arena_format(arena, "%s/%s", beside, name)) &&
-	       !is_special_file(arena_format(arena, "%s/%s", directory, name)) &&
-	       !is_special_file(arena_format(arena, "%s/%s/%s", beside, directory, name));
+	CLEANUP(free_pointer)
+	char *real = realpath(arena_format(arena, "/proc/self/fd/%d", image->fd), NULL);
+	const char *beside = real ? dirname(real) : "/";
+	const char *tried[] = { within(arena, beside, name),
+		                within(arena, within(arena, beside, directory), name) };
+	const char *first = NULL;
+	for (size_t i = 0; i < COUNT(tried); i++) {
+		struct stat status;
+		if (stat(tried[i], &status) < 0)
+			continue;
+		if (!S_ISREG(status.st_mode))
+			return false;
+		first = or_else(first, tried[i]);
+	}
+	CLEANUP(free_pointer)
+	char *inside = first && image->root ? real_path_inside(image->root, first) : NULL;
+	return !first || !image->root || inside;
 }
 
 // The DIE whose children are the unit's functions.
@@ -108,7 +121,7 @@ static bool find_root(struct arena *arena, struct scopes *scopes, struct unit *u
 	if (!split)
 		return true;
 	const char *directory = dwarf_formstring(dwarf_attr(root, DW_AT_comp_dir, &attribute));
-	if (is_safe_to_open(arena, scopes, split, or_else(directory, ".")) &&
+	if (is_safe_to_open(arena, scopes->image, split, or_else(directory, ".")) &&
 	    dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 &&
 	    root->addr)
 		return true;

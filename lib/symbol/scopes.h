@@ -1,7 +1,7 @@
 // From an address to source: its line, its function and the calls inlined there, by DWARF.
 #pragma once
 
-#include "base/memory.h"
+#include "symbol/image.h"
 
 #include <elfutils/libdw.h>
 
@@ -14,7 +14,7 @@ struct place {
 
 struct scopes {
 	Dwarf *dwarf;
-	const char *path; // of the file that the DWARF is in
+	const struct image *image; // the file that the DWARF is in
 	LIST(struct unit_range) units;
 	bool is_indexed;
 	const char *missing_split; // a .dwo file that was needed and not found

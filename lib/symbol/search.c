@@ -79,11 +79,19 @@ static struct image *try_path(const struct identity *wanted, const char *root, c
 	return keep_if_it_is(wanted, image_open(root, path));
 }
 
-// Tries directory/middle/name in each debug directory.
+static bool climbs(const char *path)
+{
+	return starts_with(path, "../") || strstr(path, "/../") || ends_with(path, "/..") ||
+	       same(path, "..");
+}
+
+// Tries directory/middle/name in each debug directory. Both parts come from a core or a program.
 static struct image *try_debug_dirs(const struct search *search, const struct identity *wanted,
                                     const char *middle, const char *name)
 {
 	struct image *image = NULL;
+	if (climbs(middle) || climbs(name))
+		return NULL;
 	for (size_t i = 0; i < search->debug_dirs.count && !image; i++)
 		image = try_path(wanted, NULL, "%s/%s/%s", search->debug_dirs.at[i], middle, name);
 	if (search->debug_dirs.count)
