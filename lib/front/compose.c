@@ -102,7 +102,7 @@ static bool is_backtrace(const char *path)
 	char *line;
 	for (size_t length; lines_next(&lines, &line, &length, &why);)
 		if (length && (*line != '#' || hex_digit(line[1]) >= 0))
-			return !begins_stream(line);
+			return !begins_stream(line + strspn(line, " \t"));
 	return false;
 }
 
