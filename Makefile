@@ -78,7 +78,7 @@ SANITIZE = -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
 sanitize: | $(call asked,deps)
 	$(MAKE) BUILD=$(BUILD)/sanitized BIN=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' \
-		LDFLAGS='-static-libasan -static-libubsan' all
+		LDFLAGS='-static-libasan -static-libubsan' all replay
 	@AUTOPSY_BIN="$(abspath $(BUILD))/sanitized" tests/sanitize
 
 soak: all
