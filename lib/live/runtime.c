@@ -105,7 +105,8 @@ void glance_at_runtime(struct target *target)
 		return;
 	LIST(const struct task *) held = { 0 };
 	EACH (thread, target->threads)
-		if ((*thread)->is_held)
+		if ((*thread)->is_held ||
+		    ((*thread)->is_active && inspection->runtime->glances_at_dozers))
 			*PUSH(target->arena, held) = &(*thread)->task;
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	struct glance glance = { target, &arena };

@@ -22,7 +22,7 @@ static bool records_no_owner(const struct lock *lock, const struct wait *wait)
 		!same(record_tag(lock->waiters.at[0]->process->record, "libc"), "musl");
 	bool is_write_held = same(lock->kind, "rwlock") && !wait->type;
 	return !lock->holds.count && wait->base && !wait->owner_tid && !is_handed_over &&
-	       !is_write_held;
+	       !is_write_held && !same(lock->kind, "gil");
 }
 
 // Waiters that were woken while we watched are not stuck.

@@ -82,6 +82,8 @@ struct runtime {
 	// Before a capture's pause: finds what glance would otherwise have to look for. May be
 	// NULL.
 	void (*prepare)(struct inspection *inspection);
+	// Whether glance also gets the threads that ran lately, but are asleep and so not held.
+	bool glances_at_dozers;
 };
 
 extern const struct runtime python_runtime, go_runtime, java_runtime;
