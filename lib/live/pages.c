@@ -116,7 +116,8 @@ static size_t copy_within(struct target *target, const struct mapping *mapping, 
 
 size_t copy_range(struct target *target, uint64_t start, uint64_t end, enum copying how)
 {
-	// A stack may have grown, or been made, since we listed the mappings.
+	// Since we listed the mappings, a stack may have grown or been made, and a runtime may have
+	// begun to use what it had only reserved.
 	static const struct mapping unlisted = { .perms = "rw-p", .device = "unknown" };
 	size_t copied = 0;
 	for (uint64_t next; start < end; start = next) {
@@ -130,6 +131,8 @@ size_t copy_range(struct target *target, uint64_t start, uint64_t end, enum copy
 		if (mapping ? is_copyable(mapping) : how == COPY_AFRESH)
 			copied += copy_within(target, mapping ? mapping : &unlisted, start, next,
 			                      how);
+		else if (how == COPY_MISSING && mapping && same(mapping->perms, "---p"))
+			copied += copy_within(target, mapping, start, next, COPY_WRITTEN);
 	}
 	return copied;
 }
