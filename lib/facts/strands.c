@@ -55,6 +55,8 @@ void describe_runtime_frame(struct process_facts *process, const char *tid, size
 	write_place(out, &frame->place);
 	write_text(out, or_else(frame->module, module ? module->name : NULL));
 	write_flag(out, "inline", frame->is_inline);
+	if (frame->replaces && native && native->via == VIA_SCAN)
+		write_tag(out, "via", via_name(native->via));
 	write_tag(out, "lang", process->inspection.runtime->lang);
 	write_end(out);
 }
