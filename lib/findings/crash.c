@@ -379,6 +379,16 @@ static void report_kill(struct analysis *analysis, struct thread *thread)
 	struct finding *finding =
 		add_finding(analysis, "crash", asks_for_core ? INFO : WARNING, TIER_REMARK, thread);
 	finding->is_proven = true;
+	if (same(thread->signals.at[0]->field[SIGNAL_CODE], "SI_TIMER")) {
+		finding->summary = say(
+			moment,
+			"The process was ended by %s from a timer of its own; it did not fault.",
+			signal);
+		add_advice(analysis, finding,
+		           "Find the timer_create call: it is probably a watchdog that was not "
+		           "reset.");
+		return;
+	}
 	finding->summary = say(
 		moment, "The process was ended by %s, sent by another process%s; it did not fault.",
 		signal, sender ? say(moment, " (PID %" PRIu64 ")", sender) : " or the terminal");

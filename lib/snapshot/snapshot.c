@@ -1,6 +1,7 @@
 #include "snapshot/snapshot.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -167,6 +168,7 @@ struct death death_from_siginfo(const uint8_t *siginfo)
 	} info;
 	memcpy(&info, siginfo, sizeof info);
 	bool was_sent = info.code <= 0;
+	bool has_sender = was_sent && info.code != SI_TIMER && info.code != SI_SIGIO;
 	return (struct death){ info.number, info.code, true, was_sent ? 0 : info.address,
-		               was_sent ? info.sender : 0 };
+		               has_sender ? info.sender : 0 };
 }
