@@ -52,7 +52,8 @@ static void look_at_stream(struct gaps *gaps)
 static bool has_lost_stack(struct moment *moment, const struct thread *thread)
 {
 	(void)moment;
-	bool is_under_way = thread_tag(thread, "moved") && same(thread->reason, "runnable");
+	bool is_under_way = thread_tag(thread, "moved") &&
+	                    (same(thread->reason, "runnable") || thread_tag(thread, "lang"));
 	return !is_under_way && (!thread->frames.count || thread_tag(thread, "stop"));
 }
 

@@ -169,6 +169,7 @@ static void hold_running(void *context)
 
 static void check_waiters(struct target *target)
 {
+	const struct runtime *runtime = target->inspection.runtime;
 	copy_words(target, false);
 	EACH (each, target->threads) {
 		struct sampled_thread *thread = sampled_of(*each);
@@ -178,6 +179,9 @@ static void check_waiters(struct target *target)
 		if (live->is_taken && awaited_word(live, true))
 			live->has_moved = (!thread->is_stopped && has_run(thread)) ||
 			                  names_unlisted_owner(live);
+		else if (live->is_active && !thread->is_stopped && runtime &&
+		         runtime->glances_at_dozers)
+			live->has_moved = has_run(thread);
 	}
 }
 
