@@ -250,8 +250,8 @@ pie=${AUTOPSY_TEST_GO:+-buildmode=pie}
 	stage go/incidents:mutex-idle -s
 	ap-capture --full -p "$pid" -o core >/dev/null
 	for share in 30 60 90; do
-		head -c $(($(stat -c %s core) * share / 100)) core >cut
-		equal "$(stacks cut 2>/dev/null | diagnose | verdict)" inconclusive
+		head -c $(($(stat -c %s core) * share / 100)) core >part
+		equal "$(stacks part 2>/dev/null | diagnose | verdict)" inconclusive
 	done
 }
 
