@@ -112,10 +112,16 @@ pie=${AUTOPSY_TEST_GO:+-buildmode=pie}
 @test "so has one with C in it, whether position-independent or not" {
 	CGO_ENABLED=1 check_build
 	CGO_ENABLED=1 check_build "$pie"
+	equal "$(column finding 5 facts | xargs)" 'sleep-under-lock pile-up'
 }
 
 @test "so has an unoptimised one" {
 	check_build '-gcflags=-N -l'
+}
+
+is_diagnosed() {
+	stacks -p "$pid" | diagnose >facts
+	"$root/scenarios/check" "go/incidents:$1" "$dir" named <facts
 }
 
 @test "every incident is diagnosed, and every twin is healthy" {
@@ -123,9 +129,11 @@ pie=${AUTOPSY_TEST_GO:+-buildmode=pie}
 		while read -r variant _; do
 			echo "$go $variant"
 			SCENARIO_GO=$go stage "go/incidents:$variant"
-			stacks -p "$pid" | diagnose >facts
+			case $variant in
+			cpu | hot) eventually is_diagnosed "$variant" ;; # it may be caught between threads
+			*) is_diagnosed "$variant" ;;
+			esac
 			end_stage
-			"$root/scenarios/check" "go/incidents:$variant" "$dir" named <facts
 			rm -r "$dir"
 		done < <(grep -v '^#' "$root/scenarios/go/incidents.expect")
 	done
@@ -181,7 +189,7 @@ pie=${AUTOPSY_TEST_GO:+-buildmode=pie}
 	start_zoo 10
 	stacks -p "$pid" -n 20 | diagnose >series
 	equal "$(verdict series | tail -1)" sleep-under-lock
-	contains "$(ap-render series)" 'It is stuck'
+	contains "$(ap-render series)" 'Seen in all 20 samples'
 	equal "$(ap-render -f folded series | awk '/;main.lock;/ { sum += $NF } END { print sum }')" 220
 	contains "$(ap-render -f flame series)" main.descend
 	stacks -p "$pid" | diagnose >before

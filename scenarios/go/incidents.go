@@ -477,13 +477,17 @@ func collect(waitsFirst bool) {
 
 // The first to come gets the only place, and is slow.
 func limit(use func(), until string) {
-	start(func() { announce("holder"); use() })
-	gather(until, use)
+	for i := 0; i <= crowd; i++ {
+		go use()
+	}
+	<-held
+	await(until, crowd)
 }
 
 func useToken(tokens chan int) {
 	tokens <- 1
 	defer func() { <-tokens }()
+	announce("holder")
 	held <- true
 	rest()
 }
@@ -493,6 +497,7 @@ func pool() {
 	members <- 1
 	limit(func() {
 		member := <-members
+		announce("holder")
 		held <- true
 		rest()
 		members <- member

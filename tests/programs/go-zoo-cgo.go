@@ -1,10 +1,10 @@
-// For go-zoo.go: a goroutine that waits in C, and one that waits in Go, called from C.
+// For go-zoo.go: three goroutines that sleep in C, and one that waits in Go, called from C.
 package main
 
 /*
 #include <unistd.h>
 void calledBack(void);
-static void waitInC(void) { for (;;) pause(); }
+static void waitInC(void) { for (;;) sleep(3600); }
 static void callBack(void) { calledBack(); }
 */
 import "C"
@@ -12,6 +12,8 @@ import "C"
 //export calledBack
 func calledBack() { <-empty }
 
+func sleepInC() { C.waitInC() }
+
 func init() {
-	waitsOfForeign = []func(){func() { C.waitInC() }, func() { C.callBack() }}
+	waitsOfForeign = []func(){sleepInC, sleepInC, sleepInC, func() { C.callBack() }}
 }

@@ -4,6 +4,7 @@
 #include "runtime/go/debts.h"
 
 #include "runtime/go/machine.h"
+#include "unwind/context.h"
 
 enum { MOST_STEPS = 4096, MOST_FORKS = 512, MOST_NESTED = 3, LONGEST_HELPER = 1024 };
 enum { MOST_FRAMES_AUDITED = 256, MOST_DEFERS = 64, DEFER_CLOSURE = 24 };
@@ -283,7 +284,15 @@ static void follow_function(struct auditor *auditor, struct path *start)
 	start->machine.stores = NULL;
 }
 
-// An interrupted frame has its registers from the thread, or from the function that saved them.
+static void set_registers(struct machine *machine, struct registers registers)
+{
+	for (int reg = 0; reg < RIP; reg++)
+		machine->reg[reg] =
+			(struct value){ registers.value[reg], registers.known & BIT(reg) };
+}
+
+// An interrupted frame has its registers from the thread, from a signal's frame, or from the
+// function that saved them.
 static void follow_frames(struct auditor *auditor, const struct goroutine *goroutine, uint64_t word,
                           struct path *path)
 {
@@ -306,6 +315,10 @@ static void follow_frames(struct auditor *auditor, const struct goroutine *gorou
 		path->machine.reg[RSP] = (struct value){ goroutine->base + frame->sp, true };
 		if (!is_skipped)
 			follow_function(auditor, path);
+		if (frame->is_trampoline)
+			set_registers(&path->machine,
+			              context_registers(path->machine.space->snapshot,
+			                                goroutine->base + frame->sp));
 	}
 }
 
@@ -337,12 +350,8 @@ void audit_goroutine(struct auditor *auditor, const struct goroutine *goroutine,
 			NEW_ARRAY(inspection->arena, struct store, 2 * (size_t)MOST_STEPS);
 	}
 	struct path path = { { inspection->space, &auditor->walk->stores } };
-	if (goroutine->task) {
-		struct registers registers = task_registers(&arch_x86_64, goroutine->task);
-		for (int reg = 0; reg < RIP; reg++)
-			path.machine.reg[reg] =
-				(struct value){ registers.value[reg], registers.known & BIT(reg) };
-	}
+	if (goroutine->task)
+		set_registers(&path.machine, task_registers(&arch_x86_64, goroutine->task));
 	auditor->owed.count = 0;
 	auditor->may_release = false;
 	follow_frames(auditor, goroutine, word, &path);
