@@ -69,7 +69,7 @@ reads_live_and_cores() {
 		stacks "$file" >stream
 		is_as_python_says stream
 	done
-	(($(stat -c %s slim) * 2 < $(stat -c %s full)))
+	(($(stat -c %s slim) < 12 << 20))
 	rm slim full "$core"
 	stop
 }
@@ -135,11 +135,19 @@ diagnoses() {
 }
 
 @test "idle queues, conditions and loops are healthy" {
-	each_python diagnoses workers:{idle-queue,idle-executor} locks:condition-idle loop:idle
+	each_python diagnoses workers:{idle-queue,idle-executor} locks:condition-given-up loop:idle
 }
 
-@test "a blocked loop and a kept GIL are found" {
-	each_python diagnoses loop:{sleeping,computing} workers:gil-kept
+@test "a semaphore's waiters are idle only if it counts jobs" {
+	each_python diagnoses workers:{leaked-permits,counted-jobs}
+}
+
+@test "a lock that another process left held is not blamed on its waiter" {
+	each_python diagnoses processes:{abandoned-lock,forked-with-lock}
+}
+
+@test "a blocked loop and a GIL that native code keeps are found" {
+	each_python diagnoses loop:{sleeping,computing} extension:gil-{kept,deadlock}
 }
 
 cores_agree() {

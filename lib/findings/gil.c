@@ -47,6 +47,15 @@ static const struct frame *python_site(struct moment *moment, const struct threa
 	return frame ? frame : site;
 }
 
+static const char *holding_place(struct moment *moment, const struct thread *holder)
+{
+	const struct frame *site = thread_site(moment, holder),
+			   *caller = python_site(moment, holder);
+	return site == caller ? frame_place(moment, site)
+	                      : say(moment, "%s, called from %s", frame_place(moment, site),
+	                            frame_place(moment, caller));
+}
+
 static void by_python_function(struct moment *moment, const struct thread *thread, struct text *key)
 {
 	text_add_string(key, frame_name(moment, python_site(moment, thread)));
@@ -109,9 +118,10 @@ static void report_gil(struct analysis *analysis, const struct lock *gil)
 		                       hot.weight, plural(hot.weight, "computes", "compute"),
 		                       frame_place(moment, site));
 	else
-		finding->summary = say(moment, "%s holds the GIL while it %s in %s.",
-		                       capitalized(moment, thread_words(moment, holder)),
-		                       activity_words(moment, holder), frame_place(moment, site));
+		finding->summary =
+			say(moment, "%s holds the GIL while it %s in %s.",
+		            capitalized(moment, thread_words(moment, holder)),
+		            activity_words(moment, holder), holding_place(moment, holder));
 	blame_lock(analysis, finding, gil, "for the GIL");
 	if (holder) {
 		explain_thread(analysis, holder);

@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import os
+import signal
 import sys
 import threading
 
-from scene import announce, hang, play, start, variant
+from scene import announce, hang, play, ready, start, variant
 
 accounts, ledger = threading.Lock(), threading.Lock()
 both_hold_one = threading.Barrier(2)
@@ -98,6 +99,37 @@ def reentry():
 
 
 @variant
+def signal_handler():
+    def reload(*_):
+        with ledger:
+            pass
+
+    signal.signal(signal.SIGUSR1, reload)
+    with ledger:
+        ready()
+        signal.raise_signal(signal.SIGUSR1)
+
+
+@variant
+def logging_deadlock():
+    """A message is formatted while the handler's lock is held."""
+
+    class Balance:
+        def __str__(self):
+            both_hold_one.wait()
+            with ledger:
+                return "0"
+
+    def post():
+        with ledger:
+            both_hold_one.wait()
+            logging.error("posted")
+
+    logging.basicConfig(filename=os.devnull)
+    return start("member", post) + start("member", logging.error, "%s", Balance())
+
+
+@variant
 def join_deadlock():
     def close():
         with ledger:
@@ -131,7 +163,7 @@ def condition_holder():
 
 
 @variant
-def condition_idle():
+def condition_given_up():
     """Each is inside a with statement on the lock, but has given it up."""
     changed = threading.Condition(ledger)
 

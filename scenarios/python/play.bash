@@ -10,5 +10,6 @@ launch log "$python" "${options[@]}" "$scenarios/$name.py" "$variant"
 target=$pid
 poll grep -q '^ready ' log
 ! grep -q '^busy ' log || poll has_computed "$target"
-poll at_rest
 sed -n 's/^child //p' log >>pids
+target=$(sed -n 's/^target //p' log | grep . || echo "$target")
+poll at_rest

@@ -1,16 +1,12 @@
 """Threads and pools: the GIL, exhausted pools, and idle ones of every kind."""
 
 import concurrent.futures
-import ctypes
 import http.client
 import http.server
-import multiprocessing
-import os
 import queue
 import socket
 import sys
 import threading
-import time
 import urllib.request
 
 from scene import announce, hang, play, ready, start, variant
@@ -36,33 +32,6 @@ def one_computes():
     return start("busy", crunch, threading.Barrier(1))
 
 
-def tick(gate):
-    gate.wait()
-    while True:
-        time.sleep(0.001)
-
-
-def call_library(library):
-    ready()
-    library.sleep(300)
-
-
-@variant
-def gil_kept():
-    """Functions of a PyDLL are called without releasing the GIL."""
-
-    gate = threading.Barrier(3)
-    start("busy-waiter", tick, gate, count=2)
-    gate.wait()
-    call_library(ctypes.PyDLL(None))
-
-
-@variant
-def gil_released():
-    start("worker", hang, count=2)
-    call_library(ctypes.CDLL(None))
-
-
 @variant
 def idle_queue():
     jobs = queue.Queue()
@@ -86,17 +55,6 @@ def idle_executor():
     concurrent.futures.wait([executor.submit(everyone.wait) for _ in range(4)])
 
 
-def announce_child():
-    os.write(1, b"child %d\n" % os.getpid())
-
-
-@variant
-def idle_processes():
-    global pool
-    pool = multiprocessing.get_context("fork").Pool(2, announce_child)
-    pool.map(abs, range(8))
-
-
 class Quiet(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -109,6 +67,15 @@ def idle_http():
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     opener.open(f"http://127.0.0.1:{server.server_port}/").read()
     return threads
+
+
+@variant
+def silent_client():
+    """A server without threads waits for the request of a client that sends none."""
+    server = http.server.HTTPServer(("127.0.0.1", 0), Quiet)
+    with socket.create_connection(server.server_address):
+        ready()
+        server.serve_forever()
 
 
 @variant
@@ -172,6 +139,53 @@ def pool_exhausted():
 @variant
 def semaphore_exhausted():
     return serve(threading.Semaphore(2).acquire, hang, 6)
+
+
+@variant
+def leaked_permits():
+    permits = threading.Semaphore(0)
+
+    def handle():
+        with permits:
+            pass
+
+    return start("worker", handle, count=2)
+
+
+@variant
+def counted_jobs():
+    """Here the semaphore only says that there is work."""
+    jobs = threading.Semaphore(0)
+
+    def work():
+        while True:
+            jobs.acquire()
+
+    return start("worker", work, count=3)
+
+
+@variant
+def dead_consumer():
+    jobs = queue.Queue(1)
+    start("gone", jobs.get)
+    ready()
+    while True:
+        jobs.put(None)
+
+
+@variant
+def never_done():
+    """The worker forgets to call task_done."""
+    jobs = queue.Queue()
+
+    def work():
+        while True:
+            jobs.get()
+
+    start("worker", work)
+    jobs.put(None)
+    ready()
+    jobs.join()
 
 
 @variant

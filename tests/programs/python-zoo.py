@@ -17,6 +17,7 @@ import time
 shapes = []
 arrived = threading.Semaphore(0)
 names = {}
+ballast = b"x" * (16 << 20)  # which a slim core leaves out
 
 
 def shape(function):

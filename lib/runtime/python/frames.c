@@ -149,6 +149,15 @@ uint64_t py_names(struct python *py, const struct py_frame *frame)
 	return py_field(py, frame->code->address, CODE_NAMES);
 }
 
+bool py_uses_name(struct python *py, const struct py_frame *frame, const char *name)
+{
+	uint64_t names = py_names(py, frame);
+	for (size_t i = 0, count = py_tuple_size(py, names); i < count; i++)
+		if (same(py_text(py, py_tuple_item(py, names, i)), name))
+			return true;
+	return false;
+}
+
 // 3.10 lists plain variables, cells and free variables apart.
 static uint64_t local_names(struct python *py, const struct py_frame *frame, size_t part)
 {

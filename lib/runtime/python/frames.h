@@ -22,6 +22,7 @@ struct py_table py_globals(struct python *py, const struct py_frame *frame);
 
 // The tuple of the globals and attributes that the code uses, in the order of their first use.
 uint64_t py_names(struct python *py, const struct py_frame *frame);
+bool py_uses_name(struct python *py, const struct py_frame *frame, const char *name);
 
 // Local variables, those of closures included.
 size_t py_local_count(struct python *py, const struct py_frame *frame);

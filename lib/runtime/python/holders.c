@@ -85,11 +85,7 @@ static void claim_entered(struct py_process *process, struct py_thread *thread)
 
 static bool calls_acquire(struct python *py, const struct py_frame *frame)
 {
-	uint64_t names = py_names(py, frame);
-	for (size_t i = 0, count = py_tuple_size(py, names); i < count; i++)
-		if (same(py_text(py, py_tuple_item(py, names, i)), "acquire"))
-			return !same(py_module(py, frame), "threading");
-	return false;
+	return py_uses_name(py, frame, "acquire") && !same(py_module(py, frame), "threading");
 }
 
 // A frame that waits for one lock has not yet come to those that its code names later.

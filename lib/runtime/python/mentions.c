@@ -17,8 +17,11 @@ struct search_in_frame {
 
 struct py_lock *py_lock_behind(struct py_process *process, uint64_t object)
 {
-	if (py_is(&process->py, object, "Condition"))
-		object = py_attribute(&process->py, object, "_lock");
+	struct python *py = &process->py;
+	if (py_is(py, object, "Condition"))
+		object = py_attribute(py, object, "_lock");
+	if (py_is(py, object, "Lock") || py_is(py, object, "RLock")) // of multiprocessing
+		object = py_attribute(py, object, "_semlock");
 	return map_get_number(&process->lock_at, object);
 }
 
@@ -100,7 +103,8 @@ static const char *find_name(struct py_process *process, const struct py_lock *l
 	const py_frame_list *frames = py_frames(py, lock->waiter);
 	struct py_mention best = { 0 };
 	for (size_t i = 0; i < MIN(frames->count, NAMING_FRAMES); i++) {
-		if (same(py_module(py, &frames->at[i]), "threading"))
+		const char *module = py_module(py, &frames->at[i]);
+		if (same(module, "threading") || same(module, "multiprocessing.synchronize"))
 			continue;
 		py_mention_list mentions = py_mentions(process, &frames->at[i]);
 		EACH (mention, mentions)

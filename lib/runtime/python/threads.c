@@ -6,6 +6,9 @@
 
 enum { MOST_INTERPRETERS = 1024, GIL_LAST_HOLDER = 8, GIL_IS_LOCKED = 16 };
 
+// A free-threaded build can turn its GIL on, by a member that precedes the others.
+enum { GIL_SWITCH_SIZE = 8 };
+
 struct pointed_task {
 	uint64_t key; // the negated thread pointer, so that FLOOR finds the next one up
 	const struct task *task;
@@ -74,9 +77,10 @@ static void read_gil(struct py_process *process, uint64_t interpreter)
 	if (!address)
 		return;
 	gil = gil ? gil : PUSH(py->arena, process->gils);
+	uint64_t members = address + (py->layout->is_free_threaded ? GIL_SWITCH_SIZE : 0);
 	const struct py_thread *last =
-		map_get_number(&process->by_tstate, py_word(py, address + GIL_LAST_HOLDER));
-	bool is_held = py_number(py, address + GIL_IS_LOCKED, 4) == 1 && last && last->task;
+		map_get_number(&process->by_tstate, py_word(py, members + GIL_LAST_HOLDER));
+	bool is_held = py_number(py, members + GIL_IS_LOCKED, 4) == 1 && last && last->task;
 	*gil = (struct py_gil){ address, is_held ? last : NULL };
 }
 

@@ -10,7 +10,10 @@ enum { GIL_SIZE = 208, METHOD_SELF = 24, STACK_WORDS = 64, POLL_REACH = 512, FUT
 
 // Since 3.13, many waits park the thread on a semaphore of its own. The address that it really
 // waits for is just before that, in a struct wait_entry.
-enum { PARKED_ON_BEFORE = 8, LARGEST_OBJECT = 96 };
+enum { PARKED_ON_BEFORE = 8 };
+
+// A SemLock of multiprocessing is a lock if at most one can hold it.
+enum { SEMLOCK_LIMIT = 36 };
 
 // The types that a thread can wait for. At `lock` each has a PyMutex or a pointer to a semaphore.
 static const struct primitive {
@@ -23,6 +26,7 @@ static const struct primitive {
 	{ "_io.BufferedWriter", "stream", 104, 112, true },
 	{ "_io.BufferedReader", "stream", 104, 112, true },
 	{ "_io.BufferedRandom", "stream", 104, 112, true },
+	{ "_multiprocessing.SemLock", "process-lock", 16, 0, true },
 	{ "_queue.SimpleQueue", "queue", 16 },
 };
 
@@ -33,15 +37,23 @@ struct sleeper {
 	uint64_t object;
 };
 
+static bool sleeps_on(struct python *py, const struct sleeper *sleeper, uint64_t object,
+                      const struct primitive *primitive)
+{
+	if (same(primitive->doing, "process-lock") &&
+	    (uint32_t)py_member(py, object, SEMLOCK_LIMIT) != 1)
+		return false;
+	return py_member(py, object, primitive->lock) == sleeper->word ||
+	       object + py->layout->skew + primitive->lock == sleeper->parked_on;
+}
+
 // The object may be stale, so its type alone proves nothing.
 static bool try_object(struct python *py, struct sleeper *sleeper, uint64_t object)
 {
 	const char *type = object % 8 ? NULL : py_type_name(py, object);
 	for (const struct primitive *it = primitives; type && it < primitives + COUNT(primitives);
 	     it++) {
-		if (same(type, it->type) &&
-		    (py_member(py, object, it->lock) == sleeper->word ||
-		     sleeper->parked_on - object - py->layout->skew < LARGEST_OBJECT)) {
+		if (same(type, it->type) && sleeps_on(py, sleeper, object, it)) {
 			sleeper->primitive = it;
 			sleeper->object = object;
 			return true;
@@ -139,13 +151,22 @@ static bool note_import(struct py_process *process, struct py_thread *thread)
 	return true;
 }
 
+// A semaphore may count jobs, and then its waiters are idle. One that is bounded, or taken by a
+// with statement, counts resources.
+static bool awaits_permit(struct python *py, const py_frame_list *frames)
+{
+	return frames->count > 2 && is_in(py, &frames->at[1], "threading", "acquire") &&
+	       (py_is(py, py_local(py, &frames->at[1], "self"), "BoundedSemaphore") ||
+	        !py_uses_name(py, &frames->at[2], "acquire"));
+}
+
 // Condition.wait, and so Event, Queue and the rest, sleeps on a new lock that it holds itself.
 static bool note_condition(struct python *py, struct py_thread *thread, uint64_t lock)
 {
 	uint64_t condition = py_condition_awaited(py, thread);
 	if (!condition || py_local(py, thread->frames.at, "waiter") != lock)
 		return false;
-	thread->doing = "condition";
+	thread->doing = awaits_permit(py, &thread->frames) ? "permit" : "condition";
 	thread->awaits = condition;
 	return true;
 }
