@@ -184,6 +184,18 @@ samples() {
 	each_python samples
 }
 
+takes_turns() {
+	stage python/locks:taking-turns
+	stacks -p "$pid" -n 60 -i 2 | diagnose >stream
+	end_stage
+	contains "$(column lock 4 stream)" accounts
+	equal "$(grep -c '^deadlock' stream)" 0
+}
+
+@test "a waiter that gets its lock while it is being read is no deadlock" {
+	each_python takes_turns
+}
+
 # is_refused CODE WORDS
 is_refused() {
 	stacks -p "$pid" 2>errors | diagnose >stream
@@ -210,14 +222,14 @@ is_refused() {
 survives_damage() {
 	start "$SCENARIO_PYTHON" -B "$root/tests/programs/python-damage.py" "$1"
 	stacks -p "$pid" 2>/dev/null | diagnose >stream
-	equal "$(column warning 3 stream)" missing
-	contains "$(column warning 4 stream)" "$2"
+	contains "$(<stream)" "$2"
+	contains "$(column frame 5 stream)" rest
 	equal "$(verdict stream)" inconclusive
 	stop
 }
 
-@test "a chain of frames or threads that loops or leads nowhere ends with a warning" {
-	each_python survives_damage frame-cycle "ends early"
-	each_python survives_damage wild-frame "ends early"
+@test "a chain of frames or threads that loops or leads nowhere is cut there, and is not healthy" {
+	each_python survives_damage frame-cycle stop=corrupt
+	each_python survives_damage wild-frame stop=corrupt
 	each_python survives_damage thread-cycle "list of threads is damaged"
 }

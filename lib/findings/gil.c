@@ -24,18 +24,30 @@ static bool is_stuck(const struct thread *holder)
 	       (thread_tag(holder, "switches") || thread_sleeps_in_call(holder));
 }
 
+// On a crowded machine threads get little CPU, and even those with little to do queue for it. So
+// there most of the threads that ran must want the lock.
+static bool is_much_used(const struct lock *gil)
+{
+	uint64_t used = 0, wanted = 0, ran = 0;
+	EACH (thread, gil->waiters.at[0]->process->threads) {
+		if (!thread_tag(*thread, "lang"))
+			continue;
+		used += thread_measure(*thread, "cpu", 0);
+		wanted += demand(*thread);
+		ran += demand(*thread) > 0;
+	}
+	return used >= BUSY_PERCENT || (wanted >= BUSY_PERCENT && 2 * gil->waiters.count >= ran);
+}
+
 // Any two threads may want the lock at one moment. It is a bottleneck only if it stays in use.
 static bool is_bottleneck(const struct analysis *analysis, const struct lock *gil)
 {
-	const struct thread *first = gil->waiters.at[0];
-	uint64_t starved = 0, total = 0;
+	uint64_t starved = 0;
 	EACH (waiter, gil->waiters)
 		starved += is_starved(analysis, *waiter);
-	EACH (thread, first->process->threads)
-		total += thread_tag(*thread, "lang") ? demand(*thread) : 0;
 	const struct thread *holder = lock_sole_holder(gil);
-	return starved && (!thread_tag(first, "cpu") || total >= BUSY_PERCENT || is_stuck(holder) ||
-	                   (holder && is_hot(holder)));
+	return starved && (!thread_tag(gil->waiters.at[0], "cpu") || is_much_used(gil) ||
+	                   is_stuck(holder) || (holder && is_hot(holder)));
 }
 
 // The innermost Python frame that is the program's own, for the site may be in an extension.

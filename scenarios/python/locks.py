@@ -6,22 +6,25 @@ import os
 import signal
 import sys
 import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TextIO
 
-from scene import announce, hang, play, ready, start, variant
+from scene import Threads, announce, hang, play, ready, start, variant
 
 accounts, ledger = threading.Lock(), threading.Lock()
 both_hold_one = threading.Barrier(2)
 is_held = threading.Event()
 
 
-def debit():
+def debit() -> None:
     with accounts:
         both_hold_one.wait()
         with ledger:
             pass
 
 
-def audit():
+def audit() -> None:
     with ledger:
         both_hold_one.wait()
         with accounts:
@@ -29,13 +32,13 @@ def audit():
 
 
 @variant
-def deadlock():
+def deadlock() -> Threads:
     return start("member", debit) + start("member", audit)
 
 
 @variant
-def timed_deadlock():
-    def try_to_audit():
+def timed_deadlock() -> Threads:
+    def try_to_audit() -> None:
         with ledger:
             both_hold_one.wait()
             accounts.acquire(timeout=300)
@@ -44,8 +47,8 @@ def timed_deadlock():
 
 
 @variant
-def ordered():
-    def book():
+def ordered() -> Threads:
+    def book() -> None:
         with accounts:
             with ledger:
                 pass
@@ -54,12 +57,25 @@ def ordered():
     return start("worker", book, count=2)
 
 
+@variant
+def taking_turns() -> Threads:
+    """Locks that change hands all the time, always taken in one order."""
+    journal = threading.RLock()
+
+    def book() -> None:
+        while True:
+            with accounts, journal:
+                time.sleep(0.0005)
+
+    return start("busy-worker", book, count=4)
+
+
 class Account:
-    def __init__(self):
+    def __init__(self) -> None:
         self.balance = 0
         self.lock = threading.RLock()
 
-    def transfer(self, other):
+    def transfer(self, other: "Account") -> None:
         with self.lock:
             both_hold_one.wait()
             with other.lock:
@@ -67,14 +83,14 @@ class Account:
 
 
 @variant
-def rlock_deadlock():
+def rlock_deadlock() -> Threads:
     one, two = Account(), Account()
     return start("member", one.transfer, two) + start("member", two.transfer, one)
 
 
 @variant
-def bare_deadlock():
-    def take(first, second):
+def bare_deadlock() -> Threads:
+    def take(first: threading.Lock, second: threading.Lock) -> None:
         first.acquire()
         both_hold_one.wait()
         second.acquire()
@@ -83,14 +99,14 @@ def bare_deadlock():
 
 
 @contextlib.contextmanager
-def transaction():
+def transaction() -> Iterator[None]:
     with ledger:
         yield
 
 
 @variant
-def reentry():
-    def post():
+def reentry() -> Threads:
+    def post() -> None:
         with transaction():
             with ledger:
                 pass
@@ -99,8 +115,8 @@ def reentry():
 
 
 @variant
-def signal_handler():
-    def reload(*_):
+def signal_handler() -> None:
+    def reload(*_: object) -> None:
         with ledger:
             pass
 
@@ -111,16 +127,16 @@ def signal_handler():
 
 
 @variant
-def logging_deadlock():
+def logging_deadlock() -> Threads:
     """A message is formatted while the handler's lock is held."""
 
     class Balance:
-        def __str__(self):
+        def __str__(self) -> str:
             both_hold_one.wait()
             with ledger:
                 return "0"
 
-    def post():
+    def post() -> None:
         with ledger:
             both_hold_one.wait()
             logging.error("posted")
@@ -130,21 +146,21 @@ def logging_deadlock():
 
 
 @variant
-def join_deadlock():
-    def close():
+def join_deadlock() -> Threads:
+    def close() -> None:
         with ledger:
             start("member", audit)[0].join()
 
     return start("member", close)
 
 
-def convoy(lock, slow_call):
-    def refresh():
+def convoy(lock: contextlib.AbstractContextManager, slow_call: Callable) -> Threads:
+    def refresh() -> None:
         with lock:
             is_held.set()
             slow_call()
 
-    def look_up():
+    def look_up() -> None:
         is_held.wait()
         with lock:
             pass
@@ -153,21 +169,21 @@ def convoy(lock, slow_call):
 
 
 @variant
-def sleeping_holder():
+def sleeping_holder() -> Threads:
     return convoy(ledger, hang)
 
 
 @variant
-def condition_holder():
+def condition_holder() -> Threads:
     return convoy(threading.Condition(threading.Lock()), hang)
 
 
 @variant
-def condition_given_up():
+def condition_given_up() -> Threads:
     """Each is inside a with statement on the lock, but has given it up."""
     changed = threading.Condition(ledger)
 
-    def watch():
+    def watch() -> None:
         with changed:
             changed.wait()
 
@@ -175,8 +191,8 @@ def condition_given_up():
 
 
 @variant
-def computing_holder():
-    def rebuild():
+def computing_holder() -> Threads:
+    def rebuild() -> None:
         announce("busy")
         while True:
             pass
@@ -185,17 +201,17 @@ def computing_holder():
 
 
 @variant
-def leaked():
+def leaked() -> Threads:
     """The holder has ended, and a Lock does not say who that was."""
     start("gone", ledger.acquire)[0].join()
     return start("waiter", ledger.acquire, count=2)
 
 
 @variant
-def orphan():
+def orphan() -> Threads:
     lock = threading.RLock()
 
-    def look_up():
+    def look_up() -> None:
         is_held.wait()
         with lock:
             pass
@@ -206,29 +222,29 @@ def orphan():
     return waiters
 
 
-def crowd(say):
+def crowd(say: Callable) -> Threads:
     """The first thread's line is more than the pipe holds."""
     return start("writer", say, "x" * (1 << 20), count=4)
 
 
-def unread_pipe():
+def unread_pipe() -> TextIO:
     return os.fdopen(os.pipe()[1], "w")
 
 
 @variant
-def slow_log():
+def slow_log() -> Threads:
     logging.basicConfig(stream=unread_pipe())
     return crowd(logging.error)
 
 
 @variant
-def slow_print():
+def slow_print() -> Threads:
     sys.stdout = unread_pipe()
     return crowd(print)
 
 
 @variant
-def import_deadlock():
+def import_deadlock() -> Threads:
     with open("plugin.py", "w") as plugin:
         plugin.write("import scene\nscene.start('member', __import__, 'plugin')[0].join()\n")
     sys.path.append(".")

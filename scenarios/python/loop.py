@@ -5,16 +5,17 @@ import queue
 import socket
 import sys
 import time
+from collections.abc import Callable
 
 from scene import announce, play, ready, variant
 
 
-def serve(handler):
-    async def handle(reader, writer):
+def serve(handler: Callable) -> None:
+    async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         ready()
         await handler(reader, writer)
 
-    async def main():
+    async def main() -> None:
         server = await asyncio.start_unix_server(handle, "app.sock")
         client = await asyncio.open_unix_connection("app.sock")
         async with server:
@@ -23,13 +24,13 @@ def serve(handler):
     asyncio.run(main())
 
 
-async def echo(reader, writer):
+async def echo(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while True:
         writer.write(await reader.read(64))
 
 
-def handler(function):
-    def run():
+def handler(function: Callable) -> Callable:
+    def run() -> None:
         serve(function)
 
     run.__name__ = function.__name__
@@ -37,41 +38,41 @@ def handler(function):
 
 
 @handler
-async def idle(reader, writer):
+async def idle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     await asyncio.sleep(300)
 
 
 @handler
-async def in_thread(reader, writer):
+async def in_thread(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     await asyncio.to_thread(time.sleep, 300)
 
 
 @handler
-async def load(reader, writer):
+async def load(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     announce("busy")
     writer.write(b"ping")
     await echo(reader, writer)
 
 
 @handler
-async def sleeping(reader, writer):
+async def sleeping(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     time.sleep(300)
 
 
 @handler
-async def reading(reader, writer):
+async def reading(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     ours, theirs = socket.socketpair()
     ours.settimeout(300)
     ours.recv(1)
 
 
 @handler
-async def waiting(reader, writer):
+async def waiting(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     queue.Queue().get()
 
 
 @handler
-async def computing(reader, writer):
+async def computing(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     announce("busy")
     while True:
         pass

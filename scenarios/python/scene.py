@@ -4,21 +4,23 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 
-variants = {}
+Threads = list[threading.Thread]
+variants: dict[str, Callable[[], Threads | None]] = {}
 
 
-def variant(function):
+def variant(function: Callable) -> Callable:
     variants[function.__name__.replace("_", "-")] = function
     return function
 
 
-def announce(role):
+def announce(role: str) -> None:
     os.write(1, f"{role} {threading.get_native_id()}\n".encode())
 
 
-def start(role, function, *arguments, count=1):
-    def run():
+def start(role: str, function: Callable, *arguments: object, count: int = 1) -> Threads:
+    def run() -> None:
         announce(role)
         function(*arguments)
 
@@ -28,15 +30,15 @@ def start(role, function, *arguments, count=1):
     return threads
 
 
-def hang():
+def hang() -> None:
     time.sleep(300)
 
 
-def ready():
+def ready() -> None:
     announce("ready")
 
 
-def play(name):
+def play(name: str) -> None:
     """Runs a variant, which may return threads to join."""
     signal.alarm(300)
     announce("main")

@@ -8,11 +8,12 @@ import socket
 import sys
 import threading
 import urllib.request
+from collections.abc import Callable
 
-from scene import announce, hang, play, ready, start, variant
+from scene import Threads, announce, hang, play, ready, start, variant
 
 
-def crunch(gate):
+def crunch(gate: threading.Barrier) -> None:
     gate.wait()
     n = 0
     while True:
@@ -20,7 +21,7 @@ def crunch(gate):
 
 
 @variant
-def gil():
+def gil() -> Threads:
     gate = threading.Barrier(5)
     threads = start("busy", crunch, gate, count=4)
     gate.wait()
@@ -28,15 +29,15 @@ def gil():
 
 
 @variant
-def one_computes():
+def one_computes() -> Threads:
     return start("busy", crunch, threading.Barrier(1))
 
 
 @variant
-def idle_queue():
+def idle_queue() -> None:
     jobs = queue.Queue()
 
-    def work():
+    def work() -> None:
         while True:
             jobs.get().close()
 
@@ -48,7 +49,7 @@ def idle_queue():
 
 
 @variant
-def idle_executor():
+def idle_executor() -> None:
     global executor
     executor = concurrent.futures.ThreadPoolExecutor(4, initializer=announce, initargs=["worker"])
     everyone = threading.Barrier(4)
@@ -56,12 +57,12 @@ def idle_executor():
 
 
 class Quiet(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
+    def log_message(self, *_: object) -> None:
         pass
 
 
 @variant
-def idle_http():
+def idle_http() -> Threads:
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Quiet)
     threads = start("server", server.serve_forever, 300)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -70,7 +71,7 @@ def idle_http():
 
 
 @variant
-def silent_client():
+def silent_client() -> None:
     """A server without threads waits for the request of a client that sends none."""
     server = http.server.HTTPServer(("127.0.0.1", 0), Quiet)
     with socket.create_connection(server.server_address):
@@ -79,11 +80,11 @@ def silent_client():
 
 
 @variant
-def silent_server():
+def silent_server() -> Threads:
     """With a timeout, a socket waits in poll, just as an idle server does."""
     server = socket.create_server(("127.0.0.1", 0))
 
-    def fetch():
+    def fetch() -> None:
         connection = http.client.HTTPConnection(*server.getsockname(), timeout=300)
         connection.request("GET", "/")
         connection.getresponse()
@@ -92,20 +93,20 @@ def silent_server():
 
 
 @variant
-def timed_accept():
+def timed_accept() -> Threads:
     server = socket.create_server(("127.0.0.1", 0))
     server.settimeout(300)
     return start("server", server.accept)
 
 
 @variant
-def nested_futures():
+def nested_futures() -> None:
     """Every worker waits for a job that no worker is left to run."""
     global executor
     executor = concurrent.futures.ThreadPoolExecutor(2, initializer=announce, initargs=["worker"])
     everyone = threading.Barrier(3)
 
-    def job():
+    def job() -> None:
         everyone.wait()
         executor.submit(abs, 1).result()
 
@@ -113,8 +114,8 @@ def nested_futures():
     everyone.wait()
 
 
-def serve(take, use, count):
-    def handle():
+def serve(take: Callable, use: Callable, count: int) -> Threads:
+    def handle() -> None:
         take()
         use()
 
@@ -122,30 +123,30 @@ def serve(take, use, count):
 
 
 class Database:
-    def __init__(self, size):
+    def __init__(self, size: int) -> None:
         self.free = queue.LifoQueue()
         for connection in range(size):
             self.free.put(connection)
 
-    def borrow(self):
+    def borrow(self) -> int:
         return self.free.get()
 
 
 @variant
-def pool_exhausted():
+def pool_exhausted() -> Threads:
     return serve(Database(2).borrow, hang, 6)
 
 
 @variant
-def semaphore_exhausted():
+def semaphore_exhausted() -> Threads:
     return serve(threading.Semaphore(2).acquire, hang, 6)
 
 
 @variant
-def leaked_permits():
+def leaked_permits() -> Threads:
     permits = threading.Semaphore(0)
 
-    def handle():
+    def handle() -> None:
         with permits:
             pass
 
@@ -153,11 +154,11 @@ def leaked_permits():
 
 
 @variant
-def counted_jobs():
+def counted_jobs() -> Threads:
     """Here the semaphore only says that there is work."""
     jobs = threading.Semaphore(0)
 
-    def work():
+    def work() -> None:
         while True:
             jobs.acquire()
 
@@ -165,7 +166,7 @@ def counted_jobs():
 
 
 @variant
-def dead_consumer():
+def dead_consumer() -> None:
     jobs = queue.Queue(1)
     start("gone", jobs.get)
     ready()
@@ -174,11 +175,11 @@ def dead_consumer():
 
 
 @variant
-def never_done():
+def never_done() -> None:
     """The worker forgets to call task_done."""
     jobs = queue.Queue()
 
-    def work():
+    def work() -> None:
         while True:
             jobs.get()
 
@@ -189,12 +190,12 @@ def never_done():
 
 
 @variant
-def one_job():
+def one_job() -> Threads:
     """One worker of a pool is slow, and the others have nothing to do."""
     jobs = queue.SimpleQueue()
     jobs.put(hang)
 
-    def work():
+    def work() -> None:
         while True:
             jobs.get()()
 

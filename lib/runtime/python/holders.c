@@ -68,6 +68,29 @@ static void suspect_wrapper(struct py_process *process, struct py_thread *thread
 	}
 }
 
+static bool is_acquiring(struct py_process *process, const struct py_frame *frame,
+                         const struct py_lock *lock)
+{
+	struct python *py = &process->py;
+	for (size_t slot = py_guarded_operands(py, frame); slot < py_operand_room(py, frame);
+	     slot++)
+		if (exited_object(py, frame, slot) == lock->address)
+			return true;
+	return py_uses_name(py, frame, "acquire") || py_uses_name(py, frame, "__enter__");
+}
+
+// A sleeper's frames are read later than its system call. So one that waits for a lock that it is
+// inside has just got it, unless it is taking it again.
+static void claim_inside(struct py_process *process, struct py_thread *thread, struct py_lock *lock)
+{
+	if (thread->awaits == lock->address && !is_acquiring(process, thread->frames.at, lock)) {
+		lock->latecomer = thread;
+		thread->has_moved = true;
+	} else {
+		put_forward(&lock->inside, thread);
+	}
+}
+
 // Condition.wait gives up the lock of the with statement around it.
 static void claim_entered(struct py_process *process, struct py_thread *thread)
 {
@@ -77,7 +100,7 @@ static void claim_entered(struct py_process *process, struct py_thread *thread)
 	EACH (object, entered) {
 		struct py_lock *lock = py_lock_behind(process, *object);
 		if (lock && lock != given_up)
-			put_forward(&lock->inside, thread);
+			claim_inside(process, thread, lock);
 		else if (!lock && !given_up)
 			suspect_wrapper(process, thread, *object);
 	}
@@ -118,7 +141,9 @@ static void suspect_acquirers(struct py_process *process)
 
 static struct runtime_owner recorded_owner(struct py_process *process, const struct py_lock *lock)
 {
-	const struct py_thread *thread = map_get_number(&process->by_ident, lock->owner_ident);
+	struct py_thread *thread = map_get_number(&process->by_ident, lock->owner_ident);
+	if (thread && thread->awaits == lock->address) // these never make their owner wait
+		py_note_woken(thread);
 	if (thread)
 		return (struct runtime_owner){ lock->address, thread->task->tid,
 			                       .how = "recorded" };
@@ -130,10 +155,14 @@ static struct runtime_owner recorded_owner(struct py_process *process, const str
 	};
 }
 
-static struct runtime_owner owner_of(struct py_process *process, const struct py_lock *lock)
+static struct runtime_owner owner_of(struct py_process *process, struct py_lock *lock)
 {
 	if (lock->records_owner)
 		return recorded_owner(process, lock);
+	if (lock->latecomer && !lock->inside.thread) {
+		py_note_woken(lock->latecomer);
+		put_forward(&lock->inside, lock->latecomer);
+	}
 	bool is_inferred = !lock->inside.thread;
 	const struct py_claim *claim = is_inferred ? &lock->suspect : &lock->inside;
 	if (!claim->thread || claim->is_disputed || py_is_exhausted(&process->py))

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 // What a running thread changes is its frames, and the short-lived objects that they refer to.
+// While the GIL's holder is held, no other thread can change those either.
 static void glance(struct inspection *inspection, const struct task *const *held, size_t count)
 {
 	if (!count)
@@ -87,17 +88,21 @@ static void add_tags(struct python *py, struct py_thread *thread, struct strand 
 		*PUSH(py->arena, strand->tags) = thread->polls;
 }
 
-static void note_cut(struct py_process *process, const struct py_thread *thread)
+static void note_cut(struct py_process *process, const struct py_thread *thread,
+                     const struct stack *stack, struct strand *strand)
 {
-	bool is_limit = py_is_exhausted(&process->py);
-	if (process->has_told_of_cut || (!thread->is_cut && !is_limit))
-		return;
-	process->has_told_of_cut = true;
-	note_runtime_gap(process->py.inspection, is_limit ? "limit" : "missing",
-	                 "the Python stack of thread %d, and perhaps of others, ends early: %s",
-	                 thread->task->tid,
-	                 is_limit ? "there is too much to read"
-	                          : "it was changing, is damaged or was not kept");
+	if (thread->is_cut) {
+		struct stack *cut = NEW(process->py.arena, struct stack);
+		*cut = (struct stack){ .frames = stack->frames, .stop = "corrupt" };
+		strand->stack = cut;
+		strand->has_moved |= thread->is_awake; // it may be between two frames
+	}
+	if (py_is_exhausted(&process->py) && !process->has_told_of_limit) {
+		process->has_told_of_limit = true;
+		note_runtime_gap(process->py.inspection, "limit",
+		                 "there is too much to read, so Python's stacks end at thread %d",
+		                 thread->task->tid);
+	}
 }
 
 static bool read_thread(struct inspection *inspection, const struct task *task,
@@ -113,8 +118,11 @@ static bool read_thread(struct inspection *inspection, const struct task *task,
 	strand->doing = thread->doing;
 	strand->awaits = thread->awaits;
 	strand->joins = thread->joins ? thread->joins->task->tid : 0;
-	note_cut(process, thread);
+	strand->has_moved = thread->has_moved;
+	strand->has_stayed = thread->has_stayed;
+	note_cut(process, thread, stack, strand);
 	return true;
 }
 
-const struct runtime python_runtime = { "python", python_open, glance, survey, read_thread };
+const struct runtime python_runtime = { "python", python_open, glance,
+	                                survey,   read_thread, .glances_at_dozers = true };

@@ -13,7 +13,7 @@ struct py_thread {
 
 	const char *doing;
 	uint64_t awaits;
-	bool is_timed;
+	bool is_timed, is_awake, has_moved, has_stayed;
 	const struct py_thread *joins;
 	struct runtime_tag polls; // the one descriptor that it waits for, if any
 };
@@ -30,6 +30,7 @@ struct py_lock {
 	uint64_t owner_ident; // if it records one
 	bool records_owner;
 	struct py_claim inside, suspect; // by a with statement; by a mention
+	struct py_thread *latecomer;     // a waiter that has got it since
 	const char *name;
 	struct py_thread *waiter; // the first
 };
@@ -47,7 +48,7 @@ struct py_process {
 	LIST(struct py_lock *) locks;
 	struct map lock_at;
 	bool has_strangers; // thread states of threads that the snapshot lacks
-	bool is_whole, has_told_of_cut;
+	bool is_whole, has_told_of_limit;
 };
 
 // threads.c
@@ -58,6 +59,9 @@ const char *py_thread_name(struct py_process *process, struct py_thread *thread)
 
 // waits.c
 void py_find_waits(struct py_process *process);
+
+// For a thread that was seen waiting for what it has since got.
+void py_note_woken(struct py_thread *thread);
 
 // The Condition in whose wait method the thread is, or 0.
 uint64_t py_condition_awaited(struct python *py, struct py_thread *thread);

@@ -187,16 +187,23 @@ static void note_primitive(struct py_process *process, const struct sleeper *sle
 		lock->owner_ident = py_member(py, sleeper->object, primitive->owner);
 }
 
-// The thread that is handing the GIL over also uses a word inside it.
+void py_note_woken(struct py_thread *thread)
+{
+	thread->doing = "woken";
+	thread->awaits = 0;
+	thread->is_timed = false;
+	thread->is_awake = thread->has_moved = true;
+}
+
 static bool note_gil(struct py_process *process, struct py_thread *thread, uint64_t word)
 {
 	EACH (gil, process->gils) {
 		if (word - gil->address >= GIL_SIZE)
 			continue;
-		if (gil->holder != thread) {
-			thread->doing = "gil";
-			thread->awaits = gil->address;
-		}
+		thread->doing = "gil";
+		thread->awaits = gil->address;
+		if (gil->holder == thread)
+			py_note_woken(thread);
 		return true;
 	}
 	return false;
@@ -236,9 +243,9 @@ static void find_wait(struct py_process *process, struct py_thread *thread)
 	struct space *space = process->py.inspection->space;
 	const struct arch *arch = space->snapshot->arch;
 	struct system_call call;
-	if (thread->task->unknown & BIT(arch->pc) ||
-	    !arch->in_syscall(thread->task->slot, &space->code, &call) ||
-	    (!call.lost_first && note_gil(process, thread, call.argument[0])))
+	thread->is_awake = thread->task->unknown & BIT(arch->pc) ||
+	                   !arch->in_syscall(thread->task->slot, &space->code, &call);
+	if (thread->is_awake || (!call.lost_first && note_gil(process, thread, call.argument[0])))
 		return;
 	const char *name = syscall_name(arch, call.number);
 	if (ends_with(name, "poll") || same(name, "restart_syscall"))
@@ -248,10 +255,15 @@ static void find_wait(struct py_process *process, struct py_thread *thread)
 	thread->is_timed = thread->doing && call.argument[FUTEX_TIMEOUT];
 }
 
+// The GIL's waiters wake all the time to ask for it, but get nowhere while its holder is blocked.
 void py_find_waits(struct py_process *process)
 {
 	EACH (thread, process->threads)
 		find_wait(process, *thread);
+	EACH (gil, process->gils)
+		if (gil->holder && !gil->holder->is_awake)
+			EACH (thread, process->threads)
+				(*thread)->has_stayed |= (*thread)->awaits == gil->address;
 }
 
 uint64_t py_loop_turn_start(struct python *py, struct py_thread *thread)
