@@ -1,13 +1,14 @@
 #!/usr/bin/env bats
-# Seeing inside HotSpot. TEST_JDKS may name more JDKs, by their directories with colons between.
+# Seeing inside HotSpot. TEST_JDKS may name more JDKs, by their directories with colons between,
+# and TEST_OTHER_JDKS those of versions that cannot be read.
 
 load helpers
 
 setup_file() {
 	command -v javac >/dev/null || skip "no JDK is installed"
 	export SCENARIO_CACHE=$BATS_FILE_TMPDIR classes=$BATS_FILE_TMPDIR/java-classes
-	javac -J-XX:TieredStopAtLevel=1 --release 17 -d "$classes" "$root"/scenarios/java/*.java \
-		"$root"/tests/programs/java-*.java
+	javac -nowarn -J-XX:TieredStopAtLevel=1 -d "$classes" "$root"/scenarios/java/*.java \
+		"$root"/tests/programs/java-*.java 2>/dev/null
 }
 
 # each_jdk FUNCTION ARGUMENT...: calls it with each JDK's programs first on the PATH.
@@ -21,10 +22,10 @@ each_jdk() {
 	done
 }
 
-# start CLASS OPTION...
+# start CLASS[:ARGUMENT] OPTION...
 start() {
 	rm -f log
-	background java -Xmx32m -Xbatch -XX:-UsePerfData -cp "$classes" "${@:2}" "$1"
+	background java -Xmx32m -Xbatch -XX:-UsePerfData -cp "$classes" "${@:2}" "${1%:*}" "${1#*:}"
 	eventually grep -q '^ready' log
 }
 
@@ -101,8 +102,28 @@ matches_jstack() {
 	each_jdk matches_jstack -XX:+UseZGC -XX:TieredStopAtLevel=1 -Dcollections=3
 }
 
-@test "with lightweight locking, where the JVM has it" {
-	each_jdk matches_jstack -XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockExperimentalVMOptions \
+@test "with Shenandoah, after it has moved objects" {
+	java -XX:+UseShenandoahGC -version 2>/dev/null || skip "this JVM has no Shenandoah"
+	each_jdk matches_jstack -XX:+UseShenandoahGC -XX:TieredStopAtLevel=1 -Dcollections=3
+}
+
+# The launcher finds libjvm.so by its own path, and the JVM its classes likewise.
+matches_when_stripped() {
+	local home copy
+	home=$(java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = //p')
+	copy=$(mktemp -d "$PWD/jdk.XXX")
+	cp -rs "$home"/{bin,conf,lib} "$copy"
+	rm "$copy"/{bin/java,lib/libjli.so,lib/server/libjvm.so}
+	cp "$home/bin/java" "$copy/bin"
+	cp "$home/lib/libjli.so" "$copy/lib"
+	strip -o "$copy/lib/server/libjvm.so" "$home/lib/server/libjvm.so"
+	PATH=$copy/bin:$PATH LD_LIBRARY_PATH=$home/../../lib matches_jstack "$@"
+	equal "$(awk -F'\t' '$1 == "module" && $7 ~ /libjvm/ { print $6 }' stream)" dynsym
+	equal "$(diagnose <stream | verdict)" sleep-under-lock
+}
+
+@test "with a stripped libjvm, a heap at an offset, and lightweight locking where there is that" {
+	each_jdk matches_when_stripped -XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockExperimentalVMOptions \
 		-XX:LockingMode=2 -XX:TieredStopAtLevel=1 -XX:HeapBaseMinAddress=40g
 }
 
@@ -110,7 +131,15 @@ reads_cores() {
 	start Threads -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xss256k -XX:CompressedClassSpaceSize=16m \
 		-XX:ReservedCodeCacheSize=8m -XX:+UnlockDiagnosticVMOptions -XX:-DumpPrivateMappingsInCore
 	dump_threads
-	ap-capture -p "$pid" -o slim
+	kill -STOP "$pid"
+	eventually grep -q '^State:.T' "/proc/$pid/status"
+	stacks -p "$pid" >stream
+	is_as_expected stream
+	ap-capture --force --full -p "$pid" -o full
+	stacks full >stream
+	is_as_expected stream
+	kill -CONT "$pid"
+	ap-capture --force -p "$pid" -o slim
 	stacks slim >stream
 	is_as_expected stream
 	(($(stat -c %s slim) < 8 << 20))
@@ -123,7 +152,7 @@ reads_cores() {
 	stop
 }
 
-@test "a slim core, and a kernel's without the shared classes, give the same" {
+@test "a stopped JVM, a full core, a slim one and the kernel's give the same" {
 	each_jdk reads_cores
 }
 
@@ -139,11 +168,95 @@ diagnoses() {
 	done
 }
 
-@test "deadlocks are found, on monitors, locks, joins and classes" {
-	each_jdk diagnoses deadlock:{locks,upgrade,join,notified,classes,monitors}
+@test "deadlocks are found, on monitors, locks, futures and classes" {
+	each_jdk diagnoses deadlock:{mixed,future,notified,classes,monitors}
 	contains "$(ap-render stream)" "stuck for good"
 }
 
-@test "a lock's slow or dead holder is named, and an idle service is healthy" {
-	each_jdk diagnoses service:{reading-holder,never-unlocked,idle}
+@test "a slow or dead holder and a starved executor are named, and an idle service is healthy" {
+	each_jdk diagnoses service:{stuck-read,never-unlocked,starved,idle}
+}
+
+reads_crash() {
+	crash java -Xmx16m -XX:+UseSerialGC -XX:CompressedClassSpaceSize=16m -XX:ReservedCodeCacheSize=8m \
+		-XX:-UsePerfData -XX:+SuppressFatalErrorMessage -cp "$classes" Machine crash
+	stacks "$core" | diagnose >stream
+	rm "$core"
+	equal "$(verdict stream)" crash
+	contains "$(column finding 8 stream)" "null pointer (address 0x10) in Machine.poke (Machine.java:"
+}
+
+@test "a crash is traced through the JVM's handler to the Java method" {
+	has_kernel_cores || skip "gcore writes gigabytes for a JVM"
+	each_jdk reads_crash
+}
+
+samples() {
+	start Service:idle -XX:TieredStopAtLevel=1
+	stacks -p "$pid" -n 3 -i 5 >before
+	stop
+	start Service:hot-loop
+	stacks -p "$pid" -n 20 -i 5 >after
+	stop
+	equal "$(grep -c 'stop=corrupt' after)" 0
+	contains "$(ap-classify after | ap-render --format folded)" "Service\$\$Lambda.run;"
+	contains "$(ap-classify after | ap-render --format flame)" Service.compute
+	contains "$(ap-diff <(diagnose <before) <(diagnose <after) | grep '^change')" Service.compute
+	equal "$(diagnose <after | verdict | tail -1)" hot-loop
+}
+
+@test "samples, flame graphs and diffs have Java frames" {
+	each_jdk samples
+}
+
+# own_frames FUNCTION FILE: without the JDK's, some of which it hides, and other threads'.
+own_frames() {
+	"$1" "$2" | grep -E '^(parked|pinned): (Frozen|Threads|Virtual)[.]'
+}
+
+reads_virtual_threads() {
+	[[ $(java --version) == *" 21"[.\ ]* ]] || return 0
+	local option
+	for option in -Xint -XX:TieredStopAtLevel=1 -XX:-TieredCompilation; do
+		start Frozen "$option" -XX:CompileThresholdScaling=0.2
+		ap-capture --force -p "$pid" -o slim
+		stop
+		stacks slim >stream
+		diff <(own_frames jstack_frames log) <(own_frames our_frames stream)
+		equal "$(column warning 4 stream)$(grep -o 'stop=.*' stream)" ""
+	done
+	diagnoses virtual:{idle,locks,mixed,stuck-read,pinned}
+}
+
+@test "virtual threads have the frames that they report themselves, and their deadlocks are found" {
+	[[ -n ${TEST_JDKS:-} || $(java --version) == *" 21"[.\ ]* ]] || skip "this needs Java 21"
+	each_jdk reads_virtual_threads
+}
+
+# is_refused FILE: the stream has native frames only, and says so.
+is_refused() {
+	contains "$(column warning 4 "$1")" "only 17 and 21 on x86_64 can be read"
+	equal "$(grep -c lang=java "$1")" 0
+	contains "$(column frame 8 "$1")" libjvm.so
+	equal "$(diagnose <"$1" | verdict)" inconclusive
+}
+
+other_jdk() {
+	grep -LE '^JAVA_VERSION="(17|21)' /usr/lib/jvm/*/release | sed -n '1s|/release$||p'
+}
+
+@test "a version that is not known is not read" {
+	local jdks jdk
+	IFS=: read -ra jdks <<<"${TEST_OTHER_JDKS:-$(other_jdk)}"
+	((${#jdks[@]})) || skip "no JDK of another version is installed"
+	echo 'class Idle { public static void main(String[] a) throws Exception {
+		System.out.println("ready"); Thread.sleep(300000); } }' >Idle.java
+	for jdk in "${jdks[@]}"; do
+		[[ -x $jdk/bin/javac ]] || skip "$jdk has no compiler"
+		"$jdk/bin/javac" -J-XX:TieredStopAtLevel=1 Idle.java
+		PATH=$jdk/bin:$PATH classes=. start Idle
+		stacks -p "$pid" >stream
+		stop
+		is_refused stream
+	done
 }

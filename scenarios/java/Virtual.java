@@ -45,10 +45,14 @@ class Virtual {
 		Stage.await("backOff", TIMED_WAITING, start("timer", Service::backOff));
 	}
 
-	public static void main(String[] arguments) throws Exception {
+	static void prepare() throws Exception {
 		System.setProperty("jdk.virtualThreadScheduler.parallelism", "2");
 		factory = (ThreadFactory)Class.forName("java.lang.Thread$Builder").getMethod("factory")
 			.invoke(Thread.class.getMethod("ofVirtual").invoke(null));
+	}
+
+	public static void main(String[] arguments) throws Exception {
+		prepare();
 		Service.backend = new ServerSocket(0, 8, Service.loopback);
 		switch (arguments[0]) {
 		case "idle" -> idle();

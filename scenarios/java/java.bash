@@ -9,7 +9,7 @@ run_java() {
 	local classes=${SCENARIO_CACHE:-$PWD}/java-classes
 	need java javac
 	[[ -f $classes/$1.class ]] ||
-		javac -nowarn -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1 --release 17 -d "$classes" "$scenarios"/java/*.java
+		javac -nowarn -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1 -d "$classes" "$scenarios"/java/*.java
 	launch log java -Xmx32m -XX:-UsePerfData "${@:2}" -cp "$classes" "$1" "$variant"
 	target=$pid
 	poll grep -q '^ready' log

@@ -65,7 +65,11 @@ static bool guess_caller(struct jvm *jvm, const struct stack_frame *frame,
 		if (is_caller(jvm, *caller))
 			return true;
 	}
-	return false;
+	// The JVM's own code calls a few stubs too.
+	uint64_t target;
+	*caller = returning_at(jvm, frame->sp, frame->fp, VIA_SCAN);
+	return frame->is_exact && space_module(jvm->space, caller->pc) &&
+	       arch_x86_64.follows_call(&jvm->space->code, caller->pc, &target);
 }
 
 // An epilogue is: add to rsp; pop rbp; cmp rsp, [r15 + poll]; ja; ret. Returns how much of the
