@@ -89,7 +89,7 @@ has_surveyed() {
 	for scenario in idle-pool causes/server:followers; do
 		stage "$scenario"
 		ap-stacks -p "$pid" >good.ap
-		watch --contention 50ms --baseline good.ap
+		watch --contention 1ms --interval 20ms --baseline good.ap
 		eventually has_surveyed
 		kill "$watcher"
 		await_end
@@ -239,7 +239,8 @@ has_surveyed() {
 	equal "$output" "ap-watch: process $pid has ended"
 
 	background sleep 300
-	strace -o trace -e trace=pidfd_open -e inject=pidfd_open:error=ENOSYS ap-watch --threads 5 --interval 20ms "$pid" 2>messages 3>&- &
+	# The leak checker of a sanitized build cannot work under a tracer.
+	ASAN_OPTIONS=detect_leaks=0 strace -o trace -e trace=pidfd_open -e inject=pidfd_open:error=ENOSYS ap-watch --threads 5 --interval 20ms "$pid" 2>messages 3>&- &
 	watcher=$!
 	await_baseline
 	kill "$pid"
