@@ -48,6 +48,7 @@ struct trail {
 	uint64_t hash; // of its stack and what it waits for
 	size_t first_sample, same_since, still_since, changes;
 	uint64_t cpu_us, runq_us;
+	uint64_t work;                          // changes whenever it runs
 	uint64_t switches, preemptions, faults; // UINT64_MAX if never given
 };
 

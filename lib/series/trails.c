@@ -24,14 +24,16 @@ static void extend(struct trail *trail, const struct thread *thread, size_t samp
 {
 	const struct record *record = thread->record;
 	uint64_t hash = hash_thread(thread),
-		 cpu_us = record_tag_number(record, "total_cpu_us", UINT64_MAX);
+		 cpu_us = record_tag_number(record, "total_cpu_us", UINT64_MAX),
+		 work = record_tag_number(record, "turns", cpu_us); // a goroutine has no CPU time
 	bool has_moved = hash != trail->hash || !thread->frames.count;
 	trail->changes += has_moved && sample > trail->first_sample;
 	if (has_moved)
 		trail->same_since = sample;
-	if (has_moved || cpu_us != trail->cpu_us)
+	if (has_moved || work != trail->work)
 		trail->still_since = sample;
 	trail->hash = hash;
+	trail->work = work == UINT64_MAX ? 0 : work;
 	trail->cpu_us = cpu_us == UINT64_MAX ? 0 : cpu_us;
 	trail->runq_us = record_tag_number(record, "total_runq_us", 0);
 	trail->switches = record_tag_number(record, "total_switches", trail->switches);
