@@ -186,6 +186,25 @@ has_no_figures() {
 	done
 }
 
+@test "damage that lasts is reported although the process runs on" {
+	stage_heap changing:damaged
+	heap -p "$pid" --no-stop 2>/dev/null | ap-hypo >judged
+	equal "$(verdict judged) $(column heap-damage 6 judged)" 'heap-corrupt 0x4141414141414141'
+}
+
+@test "--children adds descendants, and --duration ends a series" {
+	stage_heap shapes
+	end_stage
+	background bash -c "'$dir/shapes' & echo child \$!; wait"
+	eventually grep -q '^ready ' log
+	dir=. role ready >>pids
+	autopsy heap "$pid" --children --no-stop >report
+	equal "$(grep -oP '^Heap of process \K\d+' report | sort)" "$(sort pids)"
+	heap -p "$pid" --duration 0.2 -i 50 2>/dev/null >stream
+	(($(grep -c ^end stream) <= 5))
+	grep -qP '^snapshot.*\tsample=1$' stream
+}
+
 @test "bad usage and bad input are refused" {
 	run -2 heap -p 4194304
 	contains "$output" 4194304

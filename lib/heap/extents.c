@@ -111,6 +111,11 @@ static stretch_list list_heaps(struct walker *walker)
 		}
 		*PUSH(heap->memory, heaps) = (struct stretch){ at, at + info.size };
 		left -= info.size;
+		if (!info.previous && left) { // the heaps outvote the arena's own count
+			note_damage(heap, (struct damage){ "header", at, walker->arena->totals.size,
+			                                   .arena = walker->arena });
+			walker->arena->totals.size -= left;
+		}
 	}
 	return heaps;
 }

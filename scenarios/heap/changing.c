@@ -1,4 +1,5 @@
-// Sound heaps that never hold still. The program ends if a block or a wait of its own is disturbed.
+// Heaps that never hold still, all sound but one. The program ends if a block or a wait of its own
+// is disturbed.
 
 #include "../scenario.h"
 
@@ -35,5 +36,10 @@ int main(int argc, char **argv)
 	announce("restless");
 	if (VARIANT("threads"))
 		start_many(WORKERS, churn, NULL);
-	churn(VARIANT("event-loop") ? argv : NULL);
+	if (VARIANT("damaged")) {
+		char *volatile first = malloc(3000), *volatile second = malloc(3000);
+		CHECK(first && second && (first = malloc(3000)));
+		memset(second - 8, 'A', 8);
+	}
+	churn(VARIANT("event-loop") || VARIANT("damaged") ? argv : NULL);
 }
