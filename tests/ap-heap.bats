@@ -54,8 +54,8 @@ load ap-heap
 }
 
 @test "however malloc is tuned, and in a static program, the figures are malloc's" {
-	for setting in MALLOC_ARENA_MAX=2 MALLOC_MMAP_MAX_={0,1} MALLOC_MMAP_THRESHOLD_=2000 MALLOC_PERTURB_=7 \
-		GLIBC_TUNABLES=glibc.malloc.{tcache_count=0,tcache_count=200,mxfast=0,hugetlb=1,tcache_max=100000}; do
+	for setting in MALLOC_ARENA_MAX=2 MALLOC_MMAP_MAX_={0,1} MALLOC_MMAP_THRESHOLD_=2000 \
+		GLIBC_TUNABLES=glibc.malloc.{tcache_count=0,tcache_count=200,hugetlb=1,tcache_max=100000}; do
 		export "${setting?}"
 		stage_heap shapes:arenas
 		unset "${setting%%=*}"

@@ -156,11 +156,13 @@ static void sum_up(struct analysis *analysis, const struct heap_facts *facts)
 	bool has_trend = samples > 1 && !is_reversed;
 	uint64_t returned = heap_figure(facts, "returned"), outside = heap_outside(facts);
 	struct finding *finding = add_finding(analysis, "heap-sound", INFO, TIER_CAUSE, NULL);
-	finding->summary = say(
-		moment, "%s has %s in use and %s free, and shows no %s.", heap_words(moment, facts),
-		bytes_words(moment, record_number(facts->heap, HEAP_USED)),
-		bytes_words(moment, record_number(facts->heap, HEAP_FREE)),
-		has_trend ? "damage, serious waste or steady growth" : "damage or serious waste");
+	finding->summary = say(moment, "%s has %s in use and %s free, and shows no %s%s.",
+	                       heap_words(moment, facts),
+	                       bytes_words(moment, record_number(facts->heap, HEAP_USED)),
+	                       bytes_words(moment, record_number(facts->heap, HEAP_FREE)),
+	                       facts->damage.count ? "certain " : "",
+	                       has_trend ? "damage, serious waste or steady growth"
+	                                 : "damage or serious waste");
 	if (outside >= MAX(record_number(facts->heap, HEAP_SIZE), LEAST_WASTE))
 		finding->impact =
 			say(moment,

@@ -39,7 +39,7 @@ int main(int argc, char **argv)
 	if (VARIANT("damaged")) {
 		char *volatile first = malloc(3000), *volatile second = malloc(3000);
 		CHECK(first && second && (first = malloc(3000)));
-		memset(second - 8, 'A', 8);
+		((volatile size_t *)second)[-1] = 0x4141414141414141;
 	}
 	churn(VARIANT("event-loop") || VARIANT("damaged") ? argv : NULL);
 }
