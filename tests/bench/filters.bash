@@ -23,6 +23,17 @@ throughput() {
 	done
 }
 
+# The other formats, ap-diff and ap-grep, on the stream that throughput left, and gawk alone beside ap-grep.
+other_throughputs() {
+	local command bytes
+	bytes=$(stat -c %s many)
+	for command in 'ap-render -f '{json,folded,flame,dot,html,buckets} 'ap-diff many' 'ap-grep -v main' 'gawk 1'; do
+		# shellcheck disable=SC2086 # a command and its options
+		row "$command, MB/s" "$(awk -v ms="$(milliseconds 3 $command many)" -v bytes="$bytes" -v command="$command" \
+			'BEGIN { printf "%.0f", (command ~ /diff/ ? 2 : 1) * bytes / 1000 / ms }')"
+	done
+}
+
 bench_filters() {
 	local tool
 	build_maze
@@ -31,6 +42,7 @@ bench_filters() {
 	for name in herd maze; do
 		stage_inputs "$name"
 		throughput "$name"
+		other_throughputs
 	done
 	echo 'A chain of 10,000 locks, time over that for 1,000'
 	cc -O2 -g -pthread -o chain "$here/chain.c"
