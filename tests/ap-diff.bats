@@ -51,7 +51,7 @@ sample() {
 	shop plain good
 	jam bad
 	ap-diff good bad >changes
-	equal "$(changes state changes)" 'sleeping 7 3,blocked 0 4'
+	equal "$(changes state changes)" 'blocked 0 4,sleeping 7 3'
 	equal "$(changes stack changes)" 'lock_ledger 0 4,next_order 6 2,audit 0 1,main 1 0'
 	equal "$(changes function changes)" 'lock_ledger 0 4,book 0 4,audit 0 1'
 	equal "$(changes 'waiters|holder' changes)" 'ledger 0 4,ledger held in audit 0 1'
@@ -184,7 +184,7 @@ sample() {
 		stage|ap-hypo
 		end
 	STREAM
-	equal "$(head -4 good | ap-diff - good | changes finding)" 'pile-up 1 0,deadlock 0 1'
+	equal "$(head -4 good | ap-diff - good | changes finding)" 'deadlock 0 1,pile-up 1 0'
 }
 
 @test "a finding that became worse has appeared" {
@@ -192,7 +192,7 @@ sample() {
 	sed '/^finding/s/\twarning\t/\tinfo\t/' bad >good
 	ap-diff good bad >changes
 	equal "$(grep -oP '^change\tfinding\t\K\S+|how=\w+|severity=\w+' changes | xargs)" \
-		'io-under-lock how=vanished severity=info io-under-lock how=appeared severity=warning'
+		'io-under-lock how=appeared severity=warning io-under-lock how=vanished severity=info'
 	contains "$(ap-render changes | head -n 1)" 'New in the bad one: Thread 100 '
 }
 

@@ -84,6 +84,21 @@ app;main;serve;price 4'
 	contains "$(xpath '//title' flame.svg)" $'serve\n5 threads, 50.0%: 2 running, 3 blocked'
 }
 
+@test "a flame graph stresses the program's own calls, and leaves out an interpreter's" {
+	records >stream <<-'STREAM'
+		frame|1|0|-|read|-|-|libc.so.6
+		frame|1|1|-|fetch|shop.py|3|-|lang=python
+		frame|1|2|-|_PyEval_EvalFrameDefault|-|-|python3.11
+		frame|1|3|-|extension_call|-|-|shop.so
+		frame|1|4|-|serve|shop.py|9|-|lang=python
+	STREAM
+	ap-render -f flame stream >flame.svg
+	equal "$(xpath '//g/g/text/text()' flame.svg | xargs)" 'all serve extension_call fetch read'
+	equal "$(xpath '//g[@class="own"]/text/text()' flame.svg | xargs)" 'serve extension_call fetch'
+	contains "$(ap-render --all -f flame stream)" _PyEval_EvalFrameDefault
+	contains "$(ap-render -f folded stream)" _PyEval_EvalFrameDefault
+}
+
 @test "the flame graph of a diff is coloured by change" {
 	ap-diff <(shop) <(printf '%s\n' '5 idle main;pool;rest' '4 io main;serve;fetch' | threads_in) | ap-render -f flame >flame.svg
 	for pair in fetch:appeared book:vanished rest:same; do
@@ -108,8 +123,8 @@ request_queue_mutex -> thread 100 (-) solid #6e7781'
 }
 
 @test "DOT has a cycle in red, and not what waits behind it" {
-	printf '%s\n' '1 2' '2 1' '3 1' | wait_graph 3 | diagnose | ap-render -f dot | edges >edges
-	equal "$(sed 's/the mutex at //; s/ solid//' edges)" '0x1040 -> thread 2 red
+	printf '%s\n' '1 2' '2 1' '3 1' | wait_graph 3 | diagnose | ap-render -f dot | edges >drawn
+	equal "$(sed 's/the mutex at //; s/ solid//' drawn)" '0x1040 -> thread 2 red
 0x1080 -> thread 1 red
 0x10c0 -> thread 1 #6e7781
 thread 1 -> 0x1040 red

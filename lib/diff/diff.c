@@ -85,6 +85,8 @@ static int largest_first(const void *a, const void *b)
 {
 	const struct change *x = *(struct change *const *)a, *y = *(struct change *const *)b;
 	int order = ORDER(y->size, x->size);
+	if (!order && x->size > 0) // what grew says more than what shrank
+		order = ORDER(y->value[BAD] > y->value[GOOD], x->value[BAD] > x->value[GOOD]);
 	return order ? order : ORDER(x->order, y->order);
 }
 

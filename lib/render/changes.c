@@ -204,6 +204,7 @@ void show_changes(struct report *report)
 	}
 	show_gist(report, &changes);
 	show_sides(report);
+	show_flame(report);
 	for (size_t i = 0; i < COUNT(parts); i++)
 		show_part(report, &parts[i], map_get_string(&by_name, parts[i].kind));
 	EACH (kind, kinds)

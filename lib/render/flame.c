@@ -110,7 +110,9 @@ static void open_box(const struct flame *flame, const struct box *box, const cha
 {
 	struct text *svg = flame->svg;
 	double idle = box->call->all->shares[SHARE_IDLE];
-	text_add_string(svg, is_thin ? "<g class=\"thin\"" : "<g");
+	const char *kinds[2][2] = { { NULL, "own" }, { "thin", "own thin" } };
+	const char *kind = kinds[is_thin][box->call->is_own];
+	text_format(svg, kind ? "<g class=\"%s\"" : "<g", kind);
 	if (idle > 0)
 		text_format(svg, " data-idle=\"%.6f\"", 100 * idle / flame->total);
 	if (label) {
@@ -179,9 +181,10 @@ static void draw_legend(const struct flame *flame)
 static void draw_footer(const struct flame *flame)
 {
 	text_format(flame->svg, "<text class=\"note\" x=\"4\" y=\"%d\">%s", flame->height - 8,
-	            flame->total == 0    ? "The stream has no threads."
-	            : flame->tree->diffs ? "Width is the larger of before and after."
-	                                 : "Callers are below their callees.");
+	            flame->total == 0 ? "The stream has no threads."
+	            : flame->tree->diffs
+	                    ? "Width is the larger of before and after."
+	                    : "Callers are below their callees. The program's own are bold.");
 	if (flame->boxes.left_out)
 		text_format(flame->svg, " The %zu narrowest calls are left out; --all draws them.",
 		            flame->boxes.left_out);
@@ -222,6 +225,12 @@ void draw_flame(struct tree *tree, const char *title, bool shows_all, struct tex
 	text_add_string(svg, "</svg>\n");
 }
 
+static void add_sample(struct printer *printer, struct moment *moment)
+{
+	STATE_OF(printer, struct tree)->omits_runtime = !printer->rendering->shows_all;
+	sum_stacks(printer, moment);
+}
+
 static void finish(struct printer *printer)
 {
 	struct tree *tree = printer->state;
@@ -235,4 +244,4 @@ static void finish(struct printer *printer)
 	draw_flame(tree, title, printer->rendering->shows_all, &printer->out);
 }
 
-const struct output flame_output = { sum_stacks, .finish = finish };
+const struct output flame_output = { add_sample, .finish = finish };

@@ -148,6 +148,7 @@ static struct sums *sums_of(struct printer *printer, struct moment *moment)
 	void **slot = map_slot_string(&printer->arena, STATE_OF(printer, struct map), series);
 	struct sums *sums = *slot = *slot ? *slot : NEW(&printer->arena, struct sums);
 	sums->stacks.arena = &printer->arena;
+	sums->stacks.omits_runtime = !printer->rendering->shows_all;
 	return sums;
 }
 
@@ -177,7 +178,7 @@ static void add_report(struct printer *printer, struct moment *moment)
 {
 	struct page page = { &html_format };
 	struct sums *sums = sums_of(printer, moment);
-	struct tree stacks = { moment->arena };
+	struct tree stacks = { moment->arena, .omits_runtime = !printer->rendering->shows_all };
 	if (!sums)
 		tree_add(&stacks, moment);
 	struct report report = { &page, moment, printer->rendering->shows_all,

@@ -32,7 +32,7 @@ static const struct view without_verdict = {
 	  show_other_stacks, show_idle, show_thread_groups }
 };
 
-static const struct view of_diff = { "report", { show_warnings, show_changes, show_flame } };
+static const struct view of_diff = { "report", { show_warnings, show_changes } };
 
 const struct view *view_named(const char *name)
 {

@@ -87,16 +87,33 @@ static struct call *callee(struct tree *tree, struct call *caller, const char *n
 	return caller->latest = *slot;
 }
 
-static struct call *innermost_call(struct tree *tree, const struct thread *thread,
-                                   struct text *label, struct text *key)
+// The number of frames if it has none.
+static size_t innermost_in_language(const struct thread *thread)
+{
+	size_t at = 0;
+	while (at < thread->frames.count && !record_tag(thread->frames.at[at].record, "lang"))
+		at++;
+	return at;
+}
+
+static struct call *innermost_call(struct tree *tree, struct moment *moment,
+                                   const struct thread *thread, struct text *label,
+                                   struct text *key)
 {
 	struct call *call = &tree->root;
 	if (process_program(thread->process)) {
 		call = callee(tree, call, process_program(thread->process), key);
 		tree->has_programs = true;
 	}
-	for (size_t i = thread->frames.count; i-- > 0;)
-		call = callee(tree, call, call_label(&thread->frames.at[i], label), key);
+	size_t first = tree->omits_runtime ? innermost_in_language(thread) : thread->frames.count;
+	for (size_t i = thread->frames.count; i-- > 0;) {
+		struct frame *frame = &thread->frames.at[i];
+		if (i > first && !record_tag(frame->record, "lang") && !is_own_frame(moment, frame))
+			continue;
+		call = callee(tree, call, call_label(frame, label), key);
+		if (!call->first && !call->own) // it is new
+			call->is_own = is_own_frame(moment, frame);
+	}
 	return thread->frames.count ? call : callee(tree, call, "[no stack]", key);
 }
 
@@ -123,7 +140,7 @@ void tree_add(struct tree *tree, struct moment *moment)
 		double weight = is_diff ? MAX(before, after) : (double)thread->weight;
 		if (thread->process->is_outside || weight == 0)
 			continue;
-		struct call *call = innermost_call(tree, thread, &label, &key);
+		struct call *call = innermost_call(tree, moment, thread, &label, &key);
 		if (!call->own)
 			call->own = NEW(tree->arena, struct tally);
 		call->own->shares[shares[thread->index]] += weight;

@@ -29,6 +29,7 @@ struct call {
 	struct call *caller, *first, *next; // the first callee, and the caller's next
 	struct call *latest;                // the callee that was last asked for
 	size_t depth;
+	bool is_own;       // the program's, and no plumbing
 	struct tally *own; // of the stacks that end here, or NULL
 	struct tally *all; // of those that pass through too; the flame graph sums it
 };
@@ -44,6 +45,7 @@ struct tree {
 	struct map calls; // by caller and name
 	size_t deepest;
 	size_t snapshots, diffs, profiles;
+	bool omits_runtime; // its native frames, outside those of a language
 	bool is_in_percent; // the sides of a diff
 	bool has_programs;  // some outermost call is the name of a program
 };

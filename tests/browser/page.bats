@@ -16,7 +16,7 @@ drive() {
 
 # An expression for a call's rectangle, and one for its share of the picture in percent.
 call() {
-	echo "\$\$('.calls g').find(g => g.firstChild.textContent.startsWith('$1\\n')).children[1]"
+	printf '%s' "\$\$('.calls g').find(g => g.firstChild.textContent.startsWith('$1\\n')).children[1]"
 }
 
 width() {
