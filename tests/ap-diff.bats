@@ -55,7 +55,7 @@ sample() {
 	equal "$(changes stack changes)" 'lock_ledger 0 4,next_order 6 2,audit 0 1,main 1 0'
 	equal "$(changes function changes)" 'lock_ledger 0 4,book 0 4,audit 0 1'
 	equal "$(changes 'waiters|holder' changes)" 'ledger 0 4,ledger held in audit 0 1'
-	equal "$(changes finding changes)" 'healthy 1 0,sleep-under-lock 0 1'
+	equal "$(changes finding changes)" 'sleep-under-lock 0 1,healthy 1 0'
 	equal "$(changes 'module|descriptors' changes)" ''
 	equal "$(grep -P '^change\tstack' changes | grep -oP 'how=\K\w+' | xargs)" 'appeared shrank appeared vanished'
 	equal "$(grep -P '^thread\ts1\t' changes | cut -f5,6,8,9)" "$(records <<<'blocked|mutex|before=0|after=4')"
