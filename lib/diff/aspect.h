@@ -31,6 +31,7 @@ struct aspect {
 };
 
 bool measure_heap(struct moment *moment, struct tally *tally);
+bool measure_footprint(struct moment *moment, struct tally *tally);
 
 extern const struct aspect aspects[];
 extern const size_t aspect_count;

@@ -154,5 +154,6 @@ const struct aspect aspects[] = {
 	{ measure_descriptors, UNIT_COUNT },
 	{ measure_modules, UNIT_TEXT },
 	{ measure_heap, UNIT_BYTES, .is_latest = true },
+	{ measure_footprint, UNIT_BYTES, .is_latest = true },
 };
 const size_t aspect_count = COUNT(aspects);

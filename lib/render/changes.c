@@ -91,6 +91,11 @@ static const struct part {
 	{ "heap-band", "Heap, by range of sizes", "Sizes" },
 	{ "footprint", "Mapped memory", "Kind" },
 	{ "descriptors", "Descriptors", "Kind" },
+	{ "heap", "The heap", "Memory" },
+	{ "heap-type", "The heap by C++ type", "Type" },
+	{ "heap-size", "The heap by size", "Size" },
+	{ "heap-band", "The heap by range of sizes", "Sizes" },
+	{ "footprint", "Mappings outside the heap", "Kind" },
 	{ "module", "Modules, by build ID", "Module" },
 	{ "unmoved", "Threads that have not moved", NULL, show_unmoved },
 };
