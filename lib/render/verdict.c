@@ -29,11 +29,23 @@ static enum tone tone_of(const struct record *finding)
 	                                                       : TONE_STRONG;
 }
 
+// A report that an alert points to must not open with "nothing is stuck".
+static void show_unexplained_trigger(struct report *report, const struct record *verdict)
+{
+	if (!same(verdict->field[FINDING_RULE], "healthy"))
+		return;
+	EACH (finding, report->moment->findings)
+		if (is_trigger(*finding))
+			show_line(report, TONE_WARNING, "%s The capture does not show why.",
+			          summary_of(*finding));
+}
+
 void show_verdict(struct report *report)
 {
 	const struct record *verdict = report->ranked.at[0];
 	record_list evidence = remarks_on(report, verdict, RECORD_EVIDENCE);
 	record_list advice = remarks_on(report, verdict, RECORD_ADVICE);
+	show_unexplained_trigger(report, verdict);
 	show_line(report, tone_of(verdict), "%s", summary_of(verdict));
 	if (evidence.count && record_flag(evidence.at[0], "impact"))
 		show_line(report, TONE_PLAIN, "%s", evidence.at[0]->field[EVIDENCE_TEXT]);
