@@ -214,7 +214,7 @@ function column_fault(kinds,    columns, i) {
 }
 
 # Why the line in $0 cannot be used, or "".
-function fault() {
+function fault(    type) {
 	if ($1 == "snapshot" && $2 + 0 > 1)
 		return "this is version " $2 " of the format, and ap-grep reads up to version 1; upgrade autopsy"
 	if ($1 == "snapshot" && $2 != 1)
@@ -223,8 +223,17 @@ function fault() {
 		return column_fault($1 in other ? other[$1] : of_thread[$1])
 	if (/^\177ELF/)
 		return "this is a core or a program, not a stream; give it to ap-stacks"
+	if (/^(\037\213|\(\265\/\375|\004\042\115\030|\375\067zX|PK\003\004)/)
+		return "compressed data, not text; unpack it, or give it to ap-stacks if it is a core dump"
+	if (/^(\377\376\000\000|\000\000\376\377)/)
+		return "this is UTF-32; convert it with iconv -f UTF-32 -t UTF-8"
 	if (/^(\377\376|\376\377|.\000.\000|\000.\000.)/)
 		return "this is UTF-16; convert it with iconv -f UTF-16 -t UTF-8"
+	if (/^[ \t]/)
+		return "the line is indented; a record begins with its type"
+	if (match($0, /^[a-z]+ /) && ((type = substr($0, 1, RLENGTH - 1)) in of_thread || type in other))
+		return "the fields of this " type " record are separated by spaces, not tabs; " \
+			"did an editor or a mail program turn the tabs into spaces?"
 	if (!/^[A-Za-z][-A-Za-z0-9_.]*(\t|$)/)
 		return "not a record: expected a type and a tab, found \"" substr($0, 1, 40) "\""
 	return ""
