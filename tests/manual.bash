@@ -63,7 +63,7 @@ notes() {
 }
 
 with_placeholders() {
-	sed -E "s/\b4711\b/@PID@/g; s/\b4713\b/$holder/g; s/@PID@/$pid/g
+	sed -E "s/\b4711\b/@PID@/g; s#\b4713\b#$holder#g; s/@PID@/$pid/g
 		s#(^|[ =\"'<>(:])/(tmp|var|run|etc|srv)\b#\1$PWD/\2#g"
 }
 
