@@ -189,7 +189,7 @@ is_diagnosed() {
 	start_zoo 10
 	stacks -p "$pid" -n 20 | diagnose >series
 	equal "$(verdict series | tail -1)" sleep-under-lock
-	contains "$(ap-render series)" 'Seen in all 20 samples'
+	contains "$(ap-render series)" 'It is stuck'
 	equal "$(ap-render -f folded series | awk '/;main.lock;/ { sum += $NF } END { print sum }')" 220
 	contains "$(ap-render -f flame series)" main.descend
 	stacks -p "$pid" | diagnose >before

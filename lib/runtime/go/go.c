@@ -62,6 +62,10 @@ static bool next_thread(struct inspection *inspection, struct strand *strand)
 			continue;
 		fill_strand(survey, goroutine, strand);
 		strand->id = survey->id;
+		if (inspection->space->snapshot->inspection) { // only a series has a use for it
+			snprintf(survey->turns, sizeof survey->turns, "%u", goroutine->turns);
+			add_tag(inspection, strand, "turns", survey->turns);
+		}
 		return true;
 	}
 	return false;

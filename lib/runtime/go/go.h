@@ -6,7 +6,7 @@
 // Where a release keeps the fields that have moved, in runtime.g unless the name says otherwise.
 struct go_offsets {
 	unsigned since; // the minor version
-	uint16_t syscall_sp, status, creator, waiting;
+	uint16_t syscall_sp, status, turns, creator, waiting;
 	uint16_t defer_link, sudog_channel, m_current, channel_senders, panic_value;
 };
 
@@ -36,6 +36,7 @@ struct g {
 	uint64_t since; // when a garbage collection first found it in this wait, or 0
 	uint32_t status;
 	uint8_t reason;
+	uint8_t turns; // how often it has stopped running, modulo 256
 };
 
 // A stack that many goroutines may have. Go's frames have fixed sizes, so they differ only in base.
@@ -56,6 +57,7 @@ struct goroutine {
 	const char *doing;
 	uint64_t awaits;
 	struct go_lock *lock; // that it waits for, or NULL
+	uint8_t turns;
 	bool has_moved, has_waited_long;
 };
 
@@ -68,7 +70,7 @@ struct go_survey {
 	LIST(struct go_lock *) locks;
 	struct map lock_by_word;
 	bool has_preempted;
-	char id[24];
+	char id[24], turns[4];
 };
 
 bool go_open(struct inspection *inspection);

@@ -40,6 +40,7 @@ bool go_read_g(struct space *space, const struct go_layout *layout, uint64_t add
 		.creator = field(bytes, at->creator),
 		.waiting = field(bytes, at->waiting),
 		.status = status,
+		.turns = bytes[at->turns],
 		.reason = bytes[at->status + STATUS_TO_REASON],
 	};
 	return !is_alive(g) ||
@@ -118,7 +119,7 @@ static bool add_goroutine(struct tracer *tracer, uint64_t address, struct map *i
 	if (!map_add_number(inspection->arena, ids, g.id))
 		return false;
 	struct goroutine *goroutine = PUSH(inspection->arena, survey->goroutines);
-	*goroutine = (struct goroutine){ g.id, g.creator, g.defers };
+	*goroutine = (struct goroutine){ g.id, g.creator, g.defers, .turns = g.turns };
 	trace_goroutine(tracer, &g, goroutine);
 	if (!goroutine->task)
 		note_wait(survey, &g, goroutine);
