@@ -64,6 +64,8 @@ var variants = map[string]func(){
 	"pool":          pool,
 	"retries-idle":  func() { jobs := make(chan int, 1); gather("[chan receive", func() { retry(jobs) }) },
 	"threads":       func() { gather("syscall.Read(", readPipe) },
+	"backend":       func() { backend(func(peer net.Conn) { peer.Read(make([]byte, 1)) }) },
+	"tunnels-idle":  func() { backend(func(peer net.Conn) { io.Copy(io.Discard, peer) }) },
 	"groups":        func() { serve(fanOut); await("WaitGroup).Wait(", crowd) },
 }
 
@@ -564,6 +566,13 @@ func serve(handle func()) {
 		io.WriteString(client, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		go func() { client.Read(make([]byte, 1024)); requests.Done(); <-never; client.Close() }()
 	}
+}
+
+// Each request talks to a server that never answers.
+func backend(talk func(net.Conn)) {
+	address := listen().Addr().String()
+	serve(func() { talk(must(net.Dial("tcp", address))) })
+	await("net.(*conn).Read(", 3*crowd) // with the clients, and the server's watch on each
 }
 
 func upstream() {
