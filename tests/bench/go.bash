@@ -3,7 +3,8 @@
 
 # measure_crowd GOROUTINES: sets live and saved to the time of a report, and leaves the process.
 measure_crowd() {
-	launch ./zoo $(($1 / 2))
+	launch ./zoo $(($1 / 2)) 2>go.log
+	rm -f go.dump
 	ap-capture -p "$pid" -o go.dump >/dev/null 2>&1
 	autopsy go.dump >report
 	grep -q 'probably holds the mutex' report
@@ -29,7 +30,7 @@ bench_go() {
 	measure_crowd 10000
 	few=$saved
 	finish
-	measure_crowd 100000 2>go.log
+	measure_crowd 100000
 	own=$(milliseconds 1 dump_goroutines)
 	pid=
 	row "the runtime's own dump, which ends it" "$own" ms
