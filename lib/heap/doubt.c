@@ -41,13 +41,25 @@ static bool may_be_in_malloc(struct heap *heap, const struct task *task)
 	       !has_faulted(heap->snapshot, task);
 }
 
+// The workers of io_uring are threads too, but the C library does not know of them.
+static bool has_lone_thread(const struct snapshot *snapshot)
+{
+	uint64_t pointer = 0;
+	EACH (task, snapshot->tasks) {
+		if (pointer && task->thread_pointer && task->thread_pointer != pointer)
+			return false;
+		pointer = pointer ? pointer : task->thread_pointer;
+	}
+	return true;
+}
+
 // A lone thread takes no lock, so only its stack can show that a signal has interrupted malloc. A
 // handler that ends in a crash is dealing with one.
 static bool has_interrupted_libc(struct heap *heap)
 {
 	const struct snapshot *snapshot = heap->snapshot;
-	if (snapshot->tasks.count != 1 || snapshot->death.number == SIGABRT ||
-	    snapshot->death.number == SIGSEGV)
+	if (!snapshot->tasks.count || !has_lone_thread(snapshot) ||
+	    snapshot->death.number == SIGABRT || snapshot->death.number == SIGSEGV)
 		return false;
 	struct registers registers = task_registers(snapshot->arch, snapshot->tasks.at);
 	CLEANUP(stack_free) struct stack stack = { 0 };
@@ -83,7 +95,7 @@ bool damage_is_doubtful(const struct heap *heap, const struct damage *damage)
 	if (heap->is_torn)
 		return is_locked || !damage->is_lasting;
 	if (heap->is_busy)
-		return is_locked || damage->is_in_cache || snapshot->tasks.count == 1;
+		return is_locked || damage->is_in_cache || has_lone_thread(snapshot);
 	return is_locked && snapshot->death.number != SIGABRT &&
 	       !has_faulted(snapshot, snapshot->tasks.at);
 }
