@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum { SHORT_LIST = 200 };
 enum { SMALLEST_CHUNK = 256 << 10, HUGE_PAGE = 2 << 20, LARGEST_CHUNK = 32 << 20 };
 
 // AddressSanitizer sees nothing inside a chunk, so under it each block is a chunk from malloc.
@@ -163,9 +164,43 @@ void *list_grow(struct arena *arena, void *at, size_t count, size_t *room, size_
 	return count ? memcpy(larger, at, count * size) : larger;
 }
 
+static uint8_t key_byte(const char *item, unsigned shift)
+{
+	return (uint8_t)(*(const uint64_t *)item >> shift);
+}
+
+// A radix sort, over those bytes in which the keys differ. Symbol tables are the largest lists.
+static void sort_by_key(char *items, size_t count, size_t size)
+{
+	CLEANUP(free_pointer) char *spare = resize(NULL, count * size);
+	char *from = items, *to = spare;
+	uint64_t differing = 0;
+	for (size_t i = 0; i < count; i++)
+		differing |= *(uint64_t *)(items + i * size) ^ *(uint64_t *)items;
+	for (unsigned shift = 0; shift < 64; shift += 8) {
+		size_t next[UINT8_MAX + 2] = { 0 };
+		if (!(uint8_t)(differing >> shift))
+			continue;
+		for (size_t i = 0; i < count; i++)
+			next[key_byte(from + i * size, shift) + 1]++;
+		for (size_t byte = 1; byte < COUNT(next); byte++)
+			next[byte] += next[byte - 1];
+		for (size_t i = 0; i < count; i++)
+			memcpy(to + next[key_byte(from + i * size, shift)]++ * size,
+			       from + i * size, size);
+		char *filled = to;
+		to = from;
+		from = filled;
+	}
+	if (from != items)
+		memcpy(items, from, count * size);
+}
+
 void list_sort(void *at, size_t count, size_t size, int (*compare)(const void *, const void *))
 {
-	if (count > 1)
+	if (count > SHORT_LIST && compare == by_first_member)
+		sort_by_key(at, count, size);
+	else if (count > 1)
 		qsort(at, count, size, compare);
 }
 

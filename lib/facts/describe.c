@@ -85,6 +85,28 @@ static int by_tid(const void *a, const void *b)
 	return ORDER((*(const struct task *const *)a)->tid, (*(const struct task *const *)b)->tid);
 }
 
+// While other threads inflate debug sections, this fills the caches with what needs none of them.
+static void work_ahead(struct process_facts *process, struct stack *stack)
+{
+	struct binary *awaited = NULL;
+	EACH (task, process->snapshot->tasks) {
+		struct registers registers = task_registers(process->arch, task);
+		unwind(process->space, &registers, stack);
+		EACH (frame, stack->frames) {
+			const struct module *module =
+				space_module(process->space, frame_address(frame));
+			if (!module || !module->binary)
+				continue;
+			if (binary_is_ready(module->binary))
+				binary_site(module->binary, frame_address(frame) - module->bias);
+			else
+				awaited = module->binary;
+		}
+		if (!awaited || binary_is_ready(awaited))
+			return;
+	}
+}
+
 // The thread that crashed comes first, then the rest by TID.
 static void describe_threads(struct process_facts *process)
 {
@@ -96,6 +118,7 @@ static void describe_threads(struct process_facts *process)
 	list_sort(order + first, count - first, sizeof(const struct task *), by_tid);
 
 	CLEANUP(stack_free) struct stack stack = { 0 };
+	work_ahead(process, &stack);
 	for (size_t i = 0; i < count; i++)
 		describe_thread(process, order[i], &stack);
 }

@@ -80,13 +80,27 @@ const struct mapping *snapshot_mapping(const struct snapshot *snapshot, uint64_t
 	return mapping && address < mapping->end ? mapping : NULL;
 }
 
+// Reads come in runs on one stack.
+static const struct segment *recall_segment(struct snapshot *snapshot, uint64_t address)
+{
+	const struct segment *segment = snapshot->latest_segment < snapshot->segments.count
+	                                        ? &snapshot->segments.at[snapshot->latest_segment]
+	                                        : NULL;
+	if (segment && address >= segment->start && address < segment->end)
+		return segment;
+	segment = snapshot_segment(snapshot, address);
+	if (segment)
+		snapshot->latest_segment = (size_t)(segment - snapshot->segments.at);
+	return segment;
+}
+
 size_t snapshot_read(struct snapshot *snapshot, uint64_t address, void *bytes, size_t size)
 {
 	if (snapshot->live.read)
 		return snapshot->live.read(snapshot->live.context, address, bytes, size);
 	size_t done = 0;
 	while (done < size) {
-		const struct segment *segment = snapshot_segment(snapshot, address + done);
+		const struct segment *segment = recall_segment(snapshot, address + done);
 		uint64_t within = segment ? address + done - segment->start : 0;
 		if (!segment || within >= segment->held)
 			break;

@@ -73,6 +73,7 @@ struct snapshot {
 	uint64_t file_size, expected_size;
 	const char *damage; // what was wrong with the file, other than its size
 	struct cached_page *cache;
+	size_t latest_segment; // that was read
 };
 
 void snapshot_init(struct snapshot *snapshot);

@@ -60,14 +60,31 @@ const struct symtab *binary_symtab(struct binary *binary)
 	return &binary->symtab;
 }
 
-static void sort_symbols(void *binary)
+// The image whose DWARF is used, or NULL. The first call starts to inflate it.
+static const struct image *start_dwarf(struct binary *binary)
 {
-	binary_symtab(binary);
+	const struct image *image = image_with(binary, ".debug_info");
+	if (!image)
+		image = image_with(binary, ".debug_frame");
+	if (image && !binary->has_started) {
+		binary->inflation = inflation_start(image);
+		binary_symtab(binary); // there is time for this meanwhile
+	}
+	binary->has_started = true;
+	return image;
 }
 
-static Dwarf *open_dwarf(struct binary *binary, const struct image *image, struct image **inflated)
+bool binary_is_ready(struct binary *binary)
 {
-	*inflated = image_inflated(image, sort_symbols, binary);
+	if (!binary->has_started && !binary->go.is_go && !binary->search->skips_debug_files)
+		start_dwarf(binary);
+	return binary->has_dwarf || !binary->inflation || inflation_is_done(binary->inflation);
+}
+
+static Dwarf *open_dwarf(const struct image *image, struct inflation *inflation,
+                         struct image **inflated)
+{
+	*inflated = inflation_finish(inflation);
 	return dwarf_begin_elf((*inflated ? *inflated : image)->elf, DWARF_C_READ, NULL);
 }
 
@@ -82,7 +99,8 @@ static bool attach_shared_file(struct binary *binary, const struct image *user, 
 	binary->shared = search_shared_debug_file(binary->search, user, path,
 	                                          hex_string(binary->arena, id, (size_t)id_size));
 	if (binary->shared && !image_section(binary->shared, ".gnu_debugaltlink"))
-		binary->shared_dwarf = open_dwarf(binary, binary->shared, &binary->shared_inflated);
+		binary->shared_dwarf = open_dwarf(binary->shared, inflation_start(binary->shared),
+		                                  &binary->shared_inflated);
 	if (binary->shared_dwarf)
 		dwarf_setalt(dwarf, binary->shared_dwarf);
 	else
@@ -95,10 +113,8 @@ static Dwarf *dwarf_of(struct binary *binary)
 	if (binary->has_dwarf)
 		return binary->scopes.dwarf;
 	binary->has_dwarf = true;
-	const struct image *image = image_with(binary, ".debug_info");
-	if (!image)
-		image = image_with(binary, ".debug_frame");
-	Dwarf *dwarf = image ? open_dwarf(binary, image, &binary->inflated) : NULL;
+	const struct image *image = start_dwarf(binary);
+	Dwarf *dwarf = image ? open_dwarf(image, binary->inflation, &binary->inflated) : NULL;
 	if (dwarf && attach_shared_file(binary, image, dwarf))
 		binary->scopes = (struct scopes){ .dwarf = dwarf, .image = image };
 	else

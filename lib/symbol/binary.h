@@ -26,12 +26,13 @@ struct binary {
 	struct search *search;
 	struct arena *arena;
 	struct image *mini, *inflated, *shared, *shared_inflated;
+	struct inflation *inflation; // until it has its DWARF
 	Dwarf *shared_dwarf;
 	struct symtab symtab;
 	struct scopes scopes;
 	struct frame_table frames;
 	struct map sites;
-	bool has_symtab, has_dwarf, has_frames;
+	bool has_symtab, has_started, has_dwarf, has_frames;
 };
 
 // Takes the image, which may be NULL, and looks for its debug file. Returns NULL if there is
@@ -42,6 +43,9 @@ struct binary *binary_new(struct search *search, struct image *image, const char
 const char *binary_symbols(const struct binary *binary); // dwarf, symtab, dynsym or none
 const struct symtab *binary_symtab(struct binary *binary);
 const struct site *binary_site(struct binary *binary, uint64_t address);
+
+// Whether binary_site would answer without waiting. If not, another thread is seeing to it.
+bool binary_is_ready(struct binary *binary);
 
 // The unwind rules at an address, from .eh_frame or .debug_frame, to be freed; or NULL.
 Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address);

@@ -5,6 +5,7 @@
 #include <endian.h>
 #include <libdeflate.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,16 @@ struct part {
 	uint8_t *to;
 	size_t stored, size;
 	uint32_t method; // 0 for none
+};
+
+struct inflation {
+	const struct image *image;
+	struct part parts[COUNT(wanted)];
+	void *bytes;
+	size_t size;
+	pthread_t helper;
+	bool has_helper;
+	_Atomic bool is_done;
 };
 
 Elf_Scn *image_debug_section(const struct image *image, const char *name)
@@ -60,9 +71,8 @@ static struct part describe(const struct image *image, const char *name)
 }
 
 // A part that fails to inflate becomes empty.
-static void *inflate_part(void *argument)
+static void inflate_part(struct part *part)
 {
-	struct part *part = argument;
 	bool is_whole = !part->method;
 	if (part->method == ELFCOMPRESS_ZLIB) {
 		struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
@@ -78,18 +88,29 @@ static void *inflate_part(void *argument)
 	}
 	if (!is_whole)
 		part->size = 0;
+}
+
+static void *inflate_largest(void *argument)
+{
+	struct inflation *inflation = argument;
+	inflate_part(&inflation->parts[0]);
+	inflation->is_done = true;
 	return NULL;
 }
 
-static void inflate_parts(struct part *parts, void (*meanwhile)(void *), void *context)
+// The helper takes no signals: those must wait while a capture holds a process.
+static void inflate_parts(struct inflation *inflation)
 {
-	pthread_t helper;
-	bool has_helper = pthread_create(&helper, NULL, inflate_part, &parts[0]) == 0;
-	for (size_t i = has_helper; i < COUNT(wanted); i++)
-		inflate_part(&parts[i]);
-	meanwhile(context);
-	if (has_helper)
-		pthread_join(helper, NULL);
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	inflation->has_helper =
+		!pthread_create(&inflation->helper, NULL, inflate_largest, inflation);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!inflation->has_helper)
+		inflate_largest(inflation);
+	for (size_t i = 1; i < COUNT(wanted); i++)
+		inflate_part(&inflation->parts[i]);
 }
 
 struct small_elf {
@@ -120,7 +141,7 @@ static void describe_sections(struct small_elf *elf, const struct image *image,
 			};
 }
 
-struct image *image_inflated(const struct image *image, void (*meanwhile)(void *), void *context)
+struct inflation *inflation_start(const struct image *image)
 {
 	struct part parts[COUNT(wanted)];
 	size_t size = sizeof(struct small_elf);
@@ -136,12 +157,32 @@ struct image *image_inflated(const struct image *image, void (*meanwhile)(void *
 	if (size > HUGE_PAGE)
 		madvise(bytes, roundup(size, HUGE_PAGE), MADV_HUGEPAGE);
 
+	struct inflation *inflation = resize(NULL, sizeof *inflation);
+	*inflation = (struct inflation){ image, .bytes = bytes, .size = size };
 	uint8_t *to = (uint8_t *)bytes + sizeof(struct small_elf);
-	for (size_t i = 0; i < COUNT(wanted); to += parts[i++].size)
-		parts[i].to = to;
-	inflate_parts(parts, meanwhile, context);
-	describe_sections(bytes, image, parts);
-	return image_over(image->path, bytes, size);
+	for (size_t i = 0; i < COUNT(wanted); to += parts[i++].size) {
+		inflation->parts[i] = parts[i];
+		inflation->parts[i].to = to;
+	}
+	inflate_parts(inflation);
+	return inflation;
+}
+
+bool inflation_is_done(const struct inflation *inflation)
+{
+	return inflation->is_done;
+}
+
+struct image *inflation_finish(struct inflation *inflation)
+{
+	if (!inflation)
+		return NULL;
+	if (inflation->has_helper)
+		pthread_join(inflation->helper, NULL);
+	describe_sections(inflation->bytes, inflation->image, inflation->parts);
+	struct image *image = image_over(inflation->image->path, inflation->bytes, inflation->size);
+	free(inflation);
+	return image;
 }
 
 static bool take_mini(void *context, const uint8_t *bytes, size_t size, struct why *why)

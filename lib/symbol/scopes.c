@@ -39,7 +39,16 @@ static ptrdiff_t next_range(Dwarf_Die *die, ptrdiff_t at, Dwarf_Addr *base, Dwar
 	return at;
 }
 
-// .debug_aranges is optional, and clang leaves it out.
+static struct unit *unit_of(struct arena *arena, struct scopes *scopes, const Dwarf_Die *die)
+{
+	void **slot = map_slot_number(arena, &scopes->unit_by_cu, (uintptr_t)die->cu);
+	if (!*slot) {
+		struct unit *unit = *slot = NEW(arena, struct unit);
+		unit->die = *die;
+	}
+	return *slot;
+}
+
 static void index_units(struct arena *arena, struct scopes *scopes)
 {
 	Dwarf_Die die;
@@ -48,14 +57,30 @@ static void index_units(struct arena *arena, struct scopes *scopes)
 	     !dwarf_get_units(scopes->dwarf, cu, &cu, NULL, &type, &die, NULL);) {
 		if (type != DW_UT_compile && type != DW_UT_skeleton)
 			continue;
-		struct unit *unit = NEW(arena, struct unit);
-		unit->die = die;
+		struct unit *unit = unit_of(arena, scopes, &die);
 		Dwarf_Addr base, start, end;
 		for (ptrdiff_t at = 0; (at = next_range(&die, at, &base, &start, &end)) > 0;)
 			*PUSH(arena, scopes->units) = (struct unit_range){ start, end, unit };
 	}
 	SORT(scopes->units, by_first_member);
 	scopes->is_indexed = true;
+}
+
+// .debug_aranges spares reading every unit, but is optional, and clang leaves its units out.
+static struct unit *unit_at(struct arena *arena, struct scopes *scopes, uint64_t address)
+{
+	Dwarf_Die die;
+	Dwarf_Aranges *all;
+	Dwarf_Addr start;
+	Dwarf_Off offset;
+	if (!scopes->is_indexed && dwarf_getaranges(scopes->dwarf, &all, NULL) == 0 &&
+	    dwarf_getarangeinfo(dwarf_getarange_addr(all, address), &start, NULL, &offset) == 0 &&
+	    start > 1 && dwarf_offdie(scopes->dwarf, offset, &die))
+		return unit_of(arena, scopes, &die);
+	if (!scopes->is_indexed)
+		index_units(arena, scopes);
+	const struct unit_range *range = FLOOR(scopes->units, address);
+	return range && address < range->end ? range->unit : NULL;
 }
 
 static void index_functions(struct arena *arena, struct unit *unit, Dwarf_Die *parent, int nesting)
@@ -225,8 +250,11 @@ static bool is_cxx(Dwarf_Die *die)
 static const char *function_name(struct arena *arena, Dwarf_Die *die)
 {
 	const char *name = string_of(die, DW_AT_name);
-	const char *linked = or_else(string_of(die, DW_AT_linkage_name),
-	                             string_of(die, DW_AT_MIPS_linkage_name));
+	const char *linked = string_of(die, DW_AT_linkage_name);
+	Dwarf_Half version = 0;
+	dwarf_cu_info(die->cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
+	if (!linked && version < 5)
+		linked = string_of(die, DW_AT_MIPS_linkage_name);
 	if (name && !linked && dwarf_tag(die) == DW_TAG_inlined_subroutine && is_cxx(die))
 		return arena_format(arena, "%s%s",
 		                    qualifiers(arena, *die, &(int){ DEEPEST_NESTING }), name);
@@ -257,13 +285,11 @@ static void locate_address(struct unit *unit, uint64_t address, struct place *pl
 
 size_t scopes_at(struct arena *arena, struct scopes *scopes, uint64_t address, struct place *places)
 {
-	if (!scopes->is_indexed)
-		index_units(arena, scopes);
-	const struct unit_range *range = FLOOR(scopes->units, address);
-	if (!range || address >= range->end)
+	struct unit *unit = unit_at(arena, scopes, address);
+	if (!unit)
 		return 0;
 
-	Dwarf_Die chain[MOST_INLINED], *function = function_at(arena, scopes, range->unit, address);
+	Dwarf_Die chain[MOST_INLINED], *function = function_at(arena, scopes, unit, address);
 	size_t count = 1;
 	if (function)
 		chain[0] = *function;
@@ -275,9 +301,9 @@ size_t scopes_at(struct arena *arena, struct scopes *scopes, uint64_t address, s
 		places[i] = (struct place){ function ? function_name(arena, &chain[count - 1 - i])
 			                             : NULL };
 		if (i == 0)
-			locate_address(range->unit, address, &places[i]);
+			locate_address(unit, address, &places[i]);
 		else
-			locate_call(range->unit, &chain[count - i], &places[i]);
+			locate_call(unit, &chain[count - i], &places[i]);
 	}
 	return count;
 }

@@ -1,6 +1,7 @@
 // From an address to source: its line, its function and the calls inlined there, by DWARF.
 #pragma once
 
+#include "base/map.h"
 #include "symbol/image.h"
 
 #include <elfutils/libdw.h>
@@ -15,6 +16,7 @@ struct place {
 struct scopes {
 	Dwarf *dwarf;
 	const struct image *image; // the file that the DWARF is in
+	struct map unit_by_cu;
 	LIST(struct unit_range) units;
 	bool is_indexed;
 	const char *missing_split; // a .dwo file that was needed and not found
