@@ -317,6 +317,7 @@ hang() {
 	hang ready sh -c 'trap "echo cleaned; exit 0" TERM; echo ready; sleep 300 & wait'
 	contains "$output" cleaned
 	hang ready -k 0.1 sh -c 'trap "" TERM; echo ready; while :; do sleep 300; done'
+	hang ready -k 0.3 --slim env --ignore-signal=TERM "$faults" hang
 	hang ready sh -c 'echo ready; kill -STOP $$'
 	contains "$output" stopped
 }
@@ -375,6 +376,13 @@ hang() {
 	has_ended "$(awk '/^ready/ { print $2 }' <<<"$output")"
 	contains "$output" 'sleep 300'
 	hang ready "$habits" wait_without_main
+}
+
+@test "--timeout ends the first process of a namespace, which no signal from inside can" {
+	unshare -Urpf --mount-proc true || skip 'no user namespaces'
+	wrapper=(unshare -Urpf --kill-child --mount-proc)
+	hang ready -k 0.3 --slim "$faults" hang
+	contains "$output" Deadlock
 }
 
 @test "--timeout works on a kernel that has no pidfd_send_signal" {

@@ -61,17 +61,28 @@ deb: | $(call asked,deps)
 		ZSHDIR=/usr/share/zsh/vendor-completions
 	@lib/packaging/make-deb $(DEB_NAME) $(VERSION) $(BUILD)/deb/stage $(BUILD)
 
-# Capstone is linked with every processor that it knows, unless their entry points are defined first.
-UNUSED_PROCESSORS = ARM EVM M680X M68K Mips PPC Sparc SystemZ TMS320C64x XCore
-STATIC_LDFLAGS = -static -Wl,--gc-sections \
-	$(foreach name,$(UNUSED_PROCESSORS),-Wl,--defsym=$(name)_global_init=0,--defsym=$(name)_option=0)
+# The static tools are one file under all their names, so that the libraries are there only once.
 STATIC = $(BUILD)/autopsy-$(VERSION)-static
 
 static: | $(call asked,deps)
-	@$(MAKE) --no-print-directory $(TOOLS:$(BIN)/%=$(STATIC)/%) BUILD=$(BUILD)/static BIN=$(STATIC) \
-		CPPFLAGS='$(CPPFLAGS) -DAUTOPSY_STATIC' CFLAGS='$(CFLAGS) -ffunction-sections -fdata-sections' \
-		LDFLAGS='$(LDFLAGS) $(STATIC_LDFLAGS) -s' LDLIBS='$(LDLIBS) -lcapstone'
+	@$(MAKE) --no-print-directory $(BUILD)/static/multicall BUILD=$(BUILD)/static \
+		CPPFLAGS='$(CPPFLAGS) -DAUTOPSY_STATIC' CFLAGS='$(CFLAGS) -ffunction-sections -fdata-sections'
+	@rm -rf $(STATIC)
+	@install -D -s $(BUILD)/static/multicall $(STATIC)/autopsy
+	@for tool in $(filter-out autopsy,$(notdir $(TOOLS))); do ln $(STATIC)/autopsy $(STATIC)/$$tool || exit; done
 	@echo "Wrote $(STATIC)/"
+
+$(BUILD)/bin/%.renamed.o: $(BUILD)/bin/%.o
+	@objcopy --redefine-sym main=$(subst -,_,$*)_main $< $@
+
+# Capstone brings every processor that it knows, unless their entry points are defined first.
+UNUSED_PROCESSORS = ARM EVM M680X M68K Mips PPC Sparc SystemZ TMS320C64x XCore
+WITHOUT_PROCESSORS = $(foreach name,$(UNUSED_PROCESSORS),-Wl,--defsym=$(name)_global_init=0,--defsym=$(name)_option=0)
+
+$(BUILD)/multicall: $(TOOLS:$(BIN)/%=$(BUILD)/bin/%.renamed.o) $(BUILD)/libautopsy.a
+	lib/packaging/multicall $(notdir $(TOOLS)) >$@.c
+	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $(WITHOUT_PROCESSORS) -o $@ $@.c $^ \
+		$(LIBS) -lcapstone $(LDLIBS)
 
 distcheck: | $(call asked,deps)
 	@BATS_TEST_TIMEOUT=3600 tests/run tests/install

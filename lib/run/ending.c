@@ -36,9 +36,11 @@ bool steer_exit(struct supervisor *run, int tid, const struct stop *stop,
 {
 	if (!has_thread(&run->root, tid))
 		return false;
-	bool is_due =
-		(run->is_out_of_grace && (stop->signal || stop->event == PTRACE_EVENT_STOP)) ||
-		(stop->signal && effect_of(stop->signal, tid) >= ENDS);
+	// An interrupt of a thread that shows its calls is reported as the end of its call.
+	bool is_between_calls = stop->signal || stop->event == PTRACE_EVENT_STOP ||
+	                        (stop->is_call && call->number < 0);
+	bool is_due = (run->is_out_of_grace && is_between_calls) ||
+	              (stop->signal && effect_of(stop->signal, tid) >= ENDS);
 	bool is_steered =
 		call->number == SYS_exit_group
 			? change_status(tid)
@@ -92,10 +94,10 @@ static void complain_if_left(const struct process *process, struct arena *arena)
 static void force_to_end(struct supervisor *run, struct family *family)
 {
 	run->is_out_of_grace = true;
-	if (is_root_busy(run))
-		interrupt_process(run->root.pid);
 	for (uint64_t end = now_us() + PATIENCE_US; now_us() < end;
 	     serve(run, now_us() + INTERVAL_US)) {
+		if (is_root_busy(run))
+			interrupt_process(run->root.pid);
 		family_update(run, family);
 		signal_others(family, SIGKILL);
 		if (!is_root_busy(run) && !family->others.count)

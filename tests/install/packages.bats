@@ -53,11 +53,11 @@ builds() {
 	unshare -Urm true || skip 'no user namespaces'
 	builds "$sources" static
 	mkdir -p bare/{proc,tmp}
-	cp -r "$sources"/.build/*-static bare/bin
-	(($(du -sm bare | cut -f1) < 32))
+	cp -a "$sources"/.build/*-static bare/bin
+	(($(du -sm bare | cut -f1) < 8))
 	cc -static -O1 -g -pthread -o bare/faults "$root/tests/programs/faults.c"
 	inside() {
-		timeout 120 unshare -Urmpf --kill-child --root bare --mount-proc "$@"
+		timeout -s KILL 120 unshare -Urmpf --kill-child --root bare --mount-proc "$@"
 	}
 
 	run -139 inside /bin/autopsy run -o /tmp /faults null_write
