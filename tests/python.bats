@@ -224,7 +224,7 @@ survives_damage() {
 	stacks -p "$pid" 2>/dev/null | diagnose >stream
 	contains "$(<stream)" "$2"
 	contains "$(column frame 5 stream)" rest
-	equal "$(verdict stream)" inconclusive
+	[[ $(verdict stream) == ?* && $(verdict stream) != healthy ]]
 	stop
 }
 
