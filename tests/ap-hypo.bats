@@ -93,3 +93,18 @@ load streams
 	equal "$(verdict out)" blocking-io
 	contains "$(column advice 4 out)" 'is a FIFO'
 }
+
+@test "a thread that has woken, and waits for a CPU, is no hot loop" {
+	woken() {
+		records <<-EOF | ap-locks | ap-hypo | verdict
+			snapshot|1|-|-|kind=live
+			process|1|-|server|-|threads=1
+			thread|1|1|timer|running|futex|-|kstate=R|cpu=$1|runq=90|switches=0
+			frame|1|0|0x1000|tick|-|-|server
+			syscall|1|futex|0x2000|0x89|0x0|0x3000|0x0|0x0
+			stage|ap-classify
+			end
+		EOF
+	}
+	equal "$(woken 0) $(woken 10)" 'healthy hot-loop'
+}

@@ -41,11 +41,20 @@ static bool spins(struct moment *moment, const struct thread *thread)
 	return same(thread->reason, "spin") && is_hot(thread);
 }
 
+// On a crowded machine, a thread whose wait has ended may get no CPU for the whole observation.
+static bool has_just_woken(struct moment *moment, const struct thread *thread)
+{
+	const struct record *rule = rules_call(moment->rules, thread_call(thread));
+	bool waits =
+		rule && (record_flag(rule, "idle") || same(rule->field[CALL_STATE], "sleeping"));
+	return waits && !thread_measure(thread, "cpu", 1);
+}
+
 static bool computes(struct moment *moment, const struct thread *thread)
 {
 	bool is_busy_with_io = thread_tag(thread, "cpu") && is_passing_data(moment, thread);
 	bool runs = thread_is(thread, "running") && !same(thread->reason, "runnable") &&
-	            !thread->is_idle;
+	            !thread->is_idle && !has_just_woken(moment, thread);
 	return (runs || is_busy_with_io) && is_hot(thread);
 }
 
@@ -119,13 +128,13 @@ void find_hot_loops(struct analysis *analysis)
 		const struct thread *first = group->threads.at[0];
 		struct finding *finding = report_busy(analysis, "hot-loop", TIER_SYMPTOM, group);
 		bool was_watched = thread_tag(first, "cpu");
-		finding->summary = say(
-			moment, "%s %s%s.", capitalized(moment, thread_words(moment, first)),
-			thread_measure(first, "transfers", 0)
-				? "uses all the CPU that it gets, reading and writing as it goes,"
-			: was_watched ? "computes without a pause"
-				      : "is computing, perhaps in a hot loop,",
-			site_words(moment, first));
+		const char *how = thread_measure(first, "transfers", 0)
+		                          ? "uses all the CPU that it gets for reading and writing"
+		                  : was_watched ? "computes without a pause"
+		                                : "is computing (perhaps in a hot loop)";
+		finding->summary =
+			say(moment, "%s %s%s.", capitalized(moment, thread_words(moment, first)),
+		            how, site_words(moment, first));
 		add_advice(analysis, finding,
 		           "Check that the loop in %s can end; if it is only slow, %s.",
 		           routine_name(moment, thread_site(moment, first)),
