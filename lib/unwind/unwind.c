@@ -77,11 +77,16 @@ static enum step step_towards_runtime(struct cursor *cursor)
 	return is_known && !is_on_the_way ? step_to(cursor, &known) : step;
 }
 
+static bool is_runtime_code(const struct space *space, uint64_t pc)
+{
+	return space->stepper && pc >= space->stepper->start && pc < space->stepper->end;
+}
+
 static enum step step_once(struct cursor *cursor, struct stack_frame *frame)
 {
 	const struct stepper *stepper = cursor->space->stepper;
 	struct stack_frame caller;
-	if (stepper && frame->pc >= stepper->start && frame->pc < stepper->end)
+	if (is_runtime_code(cursor->space, frame->pc))
 		return stepper->step(stepper->context, frame, &caller) ? step_to(cursor, &caller)
 		                                                       : STEP_NO_RULE;
 	enum step step = step_by_go_table(cursor);
@@ -117,6 +122,7 @@ static const char *check_step(const struct stack_frame *callee, const struct cur
 	if (caller->via == VIA_SIGNAL)
 		return sp <= callee->sp && ++*switches > MOST_STACK_SWITCHES ? "loop" : NULL;
 	if (!space_is_code(caller->space, cursor_pc(caller) - 1) &&
+	    !is_runtime_code(caller->space, cursor_pc(caller)) &&
 	    !is_trampoline(caller->space, cursor_pc(caller)))
 		return "corrupt";
 	if (sp > callee->sp || (sp == callee->sp && callee->is_exact))
