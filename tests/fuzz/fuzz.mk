@@ -5,6 +5,10 @@ FUZZ_BUILD = $(BUILD)/fuzz
 FUZZ_CFLAGS = -O1 -gline-tables-only -fno-omit-frame-pointer -fno-sanitize-recover=all \
 	-fsanitize=address,undefined,fuzzer-no-link
 
+# No target reaches the folders that work on processes, but for the reader of /proc.
+FUZZ_UNREACHED = $(patsubst %,lib/%/%,doctor front gdb live run save watch)
+FUZZ_SOURCES = $(filter-out $(FUZZ_UNREACHED),$(SOURCES)) lib/live/proc.c
+
 FUZZ_MAINS = tests/fuzz/fuzzer.c tests/fuzz/replay.c
 FUZZ_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(FUZZ_MAINS),$(wildcard tests/fuzz/*.c)))
 
@@ -13,7 +17,7 @@ $(FUZZ_MAINS:%.c=$(BUILD)/%): %: %.o $(FUZZ_OBJECTS) $(BUILD)/libautopsy.a
 
 fuzzer:
 	@$(MAKE) BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_CFLAGS)' \
-		LDFLAGS=-fsanitize=fuzzer $(FUZZ_BUILD)/tests/fuzz/fuzzer
+		SOURCES='$(FUZZ_SOURCES)' LDFLAGS=-fsanitize=fuzzer $(FUZZ_BUILD)/tests/fuzz/fuzzer
 
 fuzz: all fuzzer
 	@PATH="$(abspath $(BIN)):$$PATH" tests/fuzz/run $(FUZZ_BUILD)/tests/fuzz/fuzzer \
