@@ -3,10 +3,16 @@
 
 #include "rules/rules.h"
 
+// Changes an input, which is not empty, by random().
+typedef void mutation(struct text *input);
+mutation mutate_bytes, mutate_records, mutate_patches;
+size_t mutate_within(mutation *change, uint8_t *bytes, size_t size, size_t room); // the new size
+
 struct target {
 	const char *name;
 	void (*run)(const uint8_t *bytes, size_t size);
 	void (*start)(const char *directory); // where tests/fuzz/prepare has put its materials
+	mutation *mutate;                     // one that knows the form of its inputs, or NULL
 };
 
 // Finds a target and starts it, or ends the program.

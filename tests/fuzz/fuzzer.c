@@ -17,3 +17,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	target->run(bytes, size);
 	return 0;
 }
+
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
+{
+	srandom(seed);
+	return target->mutate && size && random() % 4
+	               ? mutate_within(target->mutate, bytes, size, room)
+	               : LLVMFuzzerMutate(bytes, size, room);
+}

@@ -7,6 +7,7 @@ struct patch {
 	uint8_t how, shift;
 	uint16_t value;
 };
+_Static_assert(sizeof(struct patch) == PATCH_SIZE, "mutate_patches goes by this size");
 
 void words_add(struct words *words, uint64_t key, uint8_t *bytes, size_t size, uint64_t address)
 {

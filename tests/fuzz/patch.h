@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 
-enum { MOST_PATCHES = 16 };
+enum { PATCH_SIZE = 8, MOST_PATCHES = 16 };
 
 struct word {
 	uint8_t *bytes;

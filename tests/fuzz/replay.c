@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LARGEST_INPUT = 1 << 20, MOST_CHANGES = 8 };
+enum { LARGEST_INPUT = 1 << 20 };
 
 static uint64_t mutants, stride;
 
@@ -21,37 +21,28 @@ static const struct cli cli = {
 		{ 0 } },
 };
 
-// Overwrites a few bytes with random ones, or with a run of the input's own.
-static void mutate(uint8_t *bytes, size_t size)
-{
-	for (long changes = 1 + random() % MOST_CHANGES; size && changes; changes--) {
-		size_t to = (size_t)random() % size, from = (size_t)random() % size;
-		size_t length = (size_t)random() % 32;
-		if (random() % 2)
-			bytes[to] = (uint8_t)random();
-		else
-			memmove(bytes + to, bytes + from, MIN(length, size - MAX(to, from)));
-	}
-}
-
 // The input gets a block of its own size, so that a sanitizer sees a read past its end.
-static void run(const struct target *target, const uint8_t *original, size_t size, bool mutates)
+static void run(const struct target *target, const uint8_t *original, size_t size, mutation *change)
 {
-	CLEANUP(free_pointer) uint8_t *bytes = memcpy(resize(NULL, size), original, size);
-	if (mutates)
-		mutate(bytes, size);
+	size_t room = 2 * size;
+	CLEANUP(free_pointer) uint8_t *bytes = memcpy(resize(NULL, room), original, size);
+	if (change)
+		size = mutate_within(change, bytes, size, room);
+	bytes = resize(bytes, size);
 	target->run(bytes, size);
 }
 
 // Returns the number of inputs.
 static uint64_t replay(const struct target *target, const uint8_t *bytes, size_t size)
 {
-	uint64_t inputs = 0;
+	uint64_t inputs = 1;
 	srandom(1);
+	run(target, bytes, size, NULL);
 	for (; inputs <= mutants; inputs++)
-		run(target, bytes, size, inputs > 0);
+		run(target, bytes, size,
+		    target->mutate && inputs % 4 ? target->mutate : mutate_bytes);
 	for (; stride && size >= stride; inputs++)
-		run(target, bytes, size -= stride, false);
+		run(target, bytes, size -= stride, NULL);
 	return inputs;
 }
 

@@ -7,14 +7,14 @@
 #include <unistd.h>
 
 static const struct target targets[] = {
-	{ "stream", fuzz_stream, start_filters },
-	{ "rules", fuzz_rules, start_filters },
+	{ "stream", fuzz_stream, start_filters, mutate_records },
+	{ "rules", fuzz_rules, start_filters, mutate_records },
 	{ "import", fuzz_import },
 	{ "latency", fuzz_latency },
 	{ "core", fuzz_core, start_core },
-	{ "unwind", fuzz_unwind, start_unwind },
-	{ "runtime", fuzz_memory, start_memory },
-	{ "heap", fuzz_heap, start_heap },
+	{ "unwind", fuzz_unwind, start_unwind, mutate_patches },
+	{ "runtime", fuzz_memory, start_memory, mutate_patches },
+	{ "heap", fuzz_heap, start_heap, mutate_patches },
 };
 
 const struct target *target_start(const char *name, const char *directory)
