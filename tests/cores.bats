@@ -117,6 +117,15 @@ survives_cuts() {
 	survives_cuts
 }
 
+@test "a timer's id is not taken for the process that sent its signal" {
+	has_kernel_cores || skip "gcore stops the process before the signal"
+	build hard-timer.c gcc
+	crash "$program"
+	stacks "$core" | diagnose >facts
+	equal "$(column signal 4 facts) $(tag signal sender facts)" 'SI_TIMER 0'
+	contains "$(column finding 8 facts)" 'SIGABRT from a timer of its own'
+}
+
 @test "other architectures are refused by name" {
 	threads
 	./edit-core machine=243 "$core"

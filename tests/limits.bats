@@ -73,3 +73,12 @@ endless() {
 	run -2 capped ap-stacks < <(endless true)
 	contains "$output" 'what it holds is no ELF file'
 }
+
+@test "a function may match any number of rules" {
+	{
+		printf 'rules\t1\n'
+		printf 'tip\t*\tno-such-finding\tAdvice %d.\n' {1..300}
+		printf 'tip\tenqueue_request\tio-under-lock\tThe last advice.\n'
+	} >rules
+	contains "$(ap-classify "$convoy" | ap-locks | ap-hypo --rules rules)" 'The last advice.'
+}
