@@ -7,6 +7,7 @@
 #include "facts/describe.h"
 #include "heap/heap.h"
 #include "runtime/runtime.h"
+#include "symbol/inflate.h"
 
 #include <execinfo.h>
 #include <glob.h>
@@ -53,6 +54,8 @@ static void close_binary(struct binary *binary)
 {
 	if (!binary)
 		return;
+	if (!binary->has_dwarf)
+		binary->inflated = inflation_finish(binary->inflation);
 	dwarf_cfi_end(binary->frames.cfi);
 	dwarf_end(binary->scopes.dwarf);
 	dwarf_end(binary->shared_dwarf);
