@@ -70,8 +70,10 @@ static const struct record *find_inside_rule(struct moment *moment, const struct
 {
 	const struct record *best = NULL;
 	size_t own = 0;
-	for (size_t i = 0; i < MIN(thread->frames.count, reach); i++) {
+	bool is_stated = thread_tag(thread, "doing");
+	for (size_t i = 0; i < MIN(thread->frames.count, MIN(reach, FRAMES_READ)); i++) {
 		struct frame *frame = &thread->frames.at[i];
+		reach += is_stated && !record_tag(frame->record, "lang"); // an interpreter's own
 		if (frame_is_via(frame,
 		                 "signal")) // what a handler interrupted is not what it waits in
 			break;
