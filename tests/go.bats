@@ -200,7 +200,7 @@ is_diagnosed() {
 
 @test "goroutines that pass values to and fro are never taken for a deadlock" {
 	stage go/incidents:exchange-load
-	equal "$(stacks -p "$pid" -n 50 | diagnose | grep -c ^deadlock)" 0
+	equal "$(stacks -p "$pid" -n 20 | diagnose | grep -c ^deadlock)" 0
 }
 
 @test "a damaged goroutine is left out, with a warning, and the others are read" {

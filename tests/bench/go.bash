@@ -3,7 +3,7 @@
 
 # measure_crowd GOROUTINES: sets live and saved to the time of a report, and leaves the process.
 measure_crowd() {
-	launch ./zoo $(($1 / 2)) 2>go.log
+	launch ./zoo $(($1 / 2)) 2>/dev/null
 	rm -f go.dump
 	ap-capture -p "$pid" -o go.dump >/dev/null 2>&1
 	autopsy go.dump >report
@@ -40,5 +40,5 @@ bench_go() {
 	target "live report over the runtime's dump" "$live / $own" '<=' 2
 	target 'time for 100,000 goroutines over 10,000' "$saved / $few" '<=' 12
 	target 'lines in the report' "$(wc -l <report)" '<' 200
-	rm go.dump go.log
+	rm go.dump
 }
