@@ -270,7 +270,7 @@ void read_java_wait(struct inspection *inspection, const struct task *task,
 		inspection, jvm, thread, mounted_object(jvm, thread), stack, strand
 	};
 	if (is_compiler(&waiter))
-		strand->doing = is_blocked_in_jvm(jvm, thread) ? NULL : "compile";
+		strand->doing = is_blocked_in_jvm(jvm, thread) ? "wait" : "compile";
 	if (!stack->count || stack->native_start == stack->native_end)
 		return;
 	if (is_blocked_in_jvm(jvm, thread))
