@@ -7,7 +7,7 @@
 #include <math.h>
 
 enum { WIDTH = 1200, ROW = 18, TITLE = 34, HEADER = 58, FOOTER = 26 };
-enum { LONGEST_NAME = 1000 };
+enum { SHORTEST_LABEL = 5, LONGEST_NAME = 1000 };
 
 enum { MIXED = 0xe6e4df, UNCHANGED = 0xdfe1e5, APPEARED = 0xf4705f, VANISHED = 0x5fa3f0 };
 
@@ -146,7 +146,7 @@ static void draw_box(const struct flame *flame, const struct box *box)
 	            "</title><rect x=\"%.6f%%\" y=\"%d\" width=\"%.6f%%\" height=\"%d\" "
 	            "fill=\"#%06x\"/><text x=\"%.2f%%\" y=\"%d\" dx=\"3\">",
 	            x, y, width, ROW - 1, colour_of(flame, box), x, y + 13);
-	if (room >= 3)
+	if (room >= MIN(SHORTEST_LABEL, (double)strlen(name)))
 		add_label(svg, (double)strlen(name) <= room ? name : label, (size_t)room);
 	text_add_string(svg, "</text></g>\n");
 }

@@ -175,13 +175,20 @@ void show_stack(struct report *report, const struct thread *thread)
 	}
 }
 
+static const char *noun_for(const thread_list *threads)
+{
+	bool has_others = false;
+	EACH (thread, *threads)
+		has_others |= !thread_tag(*thread, "goroutine");
+	return threads->at[0]->weight > 1 ? "samples" : has_others ? "threads" : "goroutines";
+}
+
 const char *threads_words(struct moment *moment, const thread_list *threads, size_t most_tids)
 {
 	uint64_t weight = threads_weight(threads);
 	if (weight == 1)
 		return thread_words(moment, threads->at[0]);
-	return say(moment, "%" PRIu64 " %s (%s)", weight,
-	           threads->at[0]->weight > 1 ? "samples" : "threads",
+	return say(moment, "%" PRIu64 " %s (%s)", weight, noun_for(threads),
 	           list_tids(moment, threads, most_tids));
 }
 

@@ -1,6 +1,6 @@
 // Hover, zoom and search for each flame graph, alone or in a page. Places are in percent.
 for (const svg of document.querySelectorAll("svg.flame")) {
-	const LETTER = 7, SLACK = 1e-5;
+	const LETTER = 7, SHORTEST_LABEL = 5, SLACK = 1e-5;
 	const calls = Array.from(svg.querySelector(".calls").children, group => {
 		const [title, rect, text] = group.children;
 		const [name, details] = title.textContent.split("\n");
@@ -33,7 +33,7 @@ for (const svg of document.querySelectorAll("svg.flame")) {
 
 	const fit = (call, pixels) => {
 		const room = Math.floor((pixels - 6) / LETTER);
-		const label = room < 3 ? "" : call.name.length <= room ? call.name : cut(call.label, room);
+		const label = call.name.length <= room ? call.name : room < SHORTEST_LABEL ? "" : cut(call.label, room);
 		call.group.classList.toggle("thin", pixels <= 6);
 		if (call.text.textContent !== label)
 			call.text.textContent = label;
