@@ -4,7 +4,7 @@
 #include "heap/census.h"
 #include "heap/pages.h"
 
-enum { WINDOW = 128 << 10, FENCE = 16, NEARBY = 1 << 30 };
+enum { WINDOW = 128 << 10, LOOK_AHEAD = 1024, FENCE = 16, NEARBY = 1 << 30 };
 
 struct walk {
 	struct heap *heap;
@@ -156,6 +156,7 @@ static void walk_chunks(struct walk *walk, uint64_t address)
 	struct step step = { address };
 	const struct chunk *chunk;
 	while ((chunk = view(walk, address))) {
+		__builtin_prefetch((const uint8_t *)chunk + LOOK_AHEAD);
 		uint64_t head = chunk->head, size = chunk_size(head);
 		if (!is_sound_head(head) || head & foreign || size > limit - address)
 			break;
