@@ -198,7 +198,9 @@ share_with_nobody() {
 @test "the command goes on if the tracer is killed" {
 	background ap-run sh -c 'echo ready; until [ -e go ]; do sleep 0.01; done; echo finished'
 	eventually grep -q ready log
-	kill -KILL "$(tracer_of "$pid")"
+	tracer=$(tracer_of "$pid")
+	((tracer > 1))
+	kill -KILL "$tracer"
 	touch go
 	eventually grep -q finished log
 }

@@ -17,7 +17,7 @@ setup() {
 }
 
 teardown() {
-	xargs -r kill -KILL < <(find "$BATS_TEST_TMPDIR" -name pids -exec cat {} +) 2>/dev/null || true
+	find "$BATS_TEST_TMPDIR" -name pids -exec "$root/scenarios/end" {} + 2>/dev/null || true
 }
 
 # stage SCENARIO[:VARIANT] [COMPILER-FLAG]...: sets pid, and dir, where its program and log are.
@@ -29,10 +29,9 @@ stage() {
 	return "$status"
 }
 
-# Ends it before the test does. Its ids are forgotten, since they may be given out again.
+# Ends it before the test does.
 end_stage() {
-	xargs kill -KILL <"$dir/pids" 2>/dev/null || true
-	rm "$dir/pids"
+	"$root/scenarios/end" "$dir/pids"
 }
 
 # background COMMAND...: starts it with its output in the file log, and sets pid.

@@ -30,8 +30,7 @@ start() {
 }
 
 stop() {
-	kill -KILL "$pid" 2>/dev/null || true
-	rm pids
+	"$root/scenarios/end" pids
 }
 
 # jstack spells a lambda's class with an address, and mangles what is not ASCII.

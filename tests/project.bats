@@ -42,14 +42,14 @@ tools() {
 }
 
 @test "the text filters have no elfutils in them" {
-	for tool in ap-classify ap-locks ap-hypo ap-render ap-import; do
+	for tool in ap-classify ap-locks ap-hypo ap-render ap-import ap-diff; do
 		run ! grep -E 'libdw|libelf' <(ldd "$(command -v "$tool")")
 	done
 }
 
 @test "the folders of lib depend on each other one way" {
 	cd "$root/lib"
-	grep -oP '^#include "\K\w+(?=/)' ./*/*.[ch] | sed -E 's|^\./(\w+)/.*:|\1 |' | sort -u >"$BATS_TEST_TMPDIR/edges"
+	grep -roP --include='*.[ch]' '^#include "\K\w+(?=/)' . | sed -E 's|^\./(\w+)/.*:|\1 |' | sort -u >"$BATS_TEST_TMPDIR/edges"
 	tsort "$BATS_TEST_TMPDIR/edges" >/dev/null
-	run ! grep -E '^(rules|moment|waits|locks|words|findings|render) (arch|snapshot|core|live|symbol|space|unwind|facts)' "$BATS_TEST_TMPDIR/edges"
+	run ! grep -E '^(rules|moment|waits|locks|words|series|findings|diff|render) (arch|snapshot|core|live|symbol|space|unwind|runtime|heap|facts)' "$BATS_TEST_TMPDIR/edges"
 }

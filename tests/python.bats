@@ -24,8 +24,7 @@ start() {
 }
 
 stop() {
-	kill -KILL "$pid" 2>/dev/null || true
-	rm pids
+	"$root/scenarios/end" pids
 }
 
 # config NAME: how the interpreter was built.

@@ -17,7 +17,7 @@ compare_server() {
 	local server
 	if server=$("$here/../../scenarios/stage" "$2" staged); then
 		ap-capture -p "$server" -o program.dump >/dev/null 2>&1
-		xargs kill -KILL <staged/pids 2>/dev/null || true
+		"$here/../../scenarios/end" staged/pids
 		compare_with_eu_stack "$1"
 	else
 		row "$1" - 'not installed'

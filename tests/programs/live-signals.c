@@ -20,10 +20,11 @@ int main(void)
 		long sent, is_done;
 	} *shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	signal(SIGRTMIN, count);
+	pid_t parent = getpid();
 	if (fork() == 0) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		while (access("enough", F_OK) != 0) {
-			shared->sent += sigqueue(getppid(), SIGRTMIN, (union sigval){ 0 }) == 0;
+		while (getppid() == parent && access("enough", F_OK) != 0) {
+			shared->sent += sigqueue(parent, SIGRTMIN, (union sigval){ 0 }) == 0;
 			usleep(20);
 		}
 		shared->is_done = 1;

@@ -101,7 +101,7 @@ static void wait_under(int number, bool in_epoll, int milliseconds)
 	pid_t parent = getpid(), child = fork();
 	for (; !child; usleep(10000))
 		if (is_asleep(parent))
-			CHECK(kill(parent, number) == 0);
+			CHECK(getppid() == parent && kill(parent, number) == 0);
 	sigset_t none;
 	sigemptyset(&none);
 	struct timespec timeout = { milliseconds / 1000, milliseconds % 1000 * 1000000 };
