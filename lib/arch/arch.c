@@ -63,8 +63,12 @@ const char *syscall_name(const struct arch *arch, long number)
 #define SYSCALL(name, ...) { name, { __VA_ARGS__ } },
 #include "syscalls.def"
 	};
-	for (size_t i = 0; i < COUNT(calls) && number >= 0 && number < MOST_SYSCALLS; i++)
+	static const char *names[COUNT(supported)][MOST_SYSCALLS];
+	const char **by_number = names[arch->syscall_column];
+	if (number < 0 || number >= MOST_SYSCALLS)
+		return NULL;
+	for (size_t i = 0; i < COUNT(calls) && !by_number[number]; i++)
 		if (calls[i].number[arch->syscall_column] == number)
-			return calls[i].name;
-	return NULL;
+			by_number[number] = calls[i].name;
+	return by_number[number];
 }

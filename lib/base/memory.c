@@ -155,10 +155,6 @@ char *arena_format(struct arena *arena, const char *format, ...)
 
 void *list_grow(struct arena *arena, void *at, size_t count, size_t *room, size_t size)
 {
-	if (count < *room) {
-		memset((char *)at + count * size, 0, size);
-		return at;
-	}
 	*room = count ? count * 2 : 4;
 	void *larger = arena_alloc(arena, *room * size);
 	return count ? memcpy(larger, at, count * size) : larger;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/param.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -43,8 +44,9 @@ PRINTF(2, 0) char *arena_vformat(struct arena *arena, const char *format, va_lis
 		type *at;           \
 		size_t count, room; \
 	}
-#define PUSH(arena, list)                                                                        \
-	((list).at = list_grow(arena, (list).at, (list).count, &(list).room, sizeof *(list).at), \
+#define PUSH(arena, list)                                                                         \
+	((list).at =                                                                              \
+	         list_make_room(arena, (list).at, (list).count, &(list).room, sizeof *(list).at), \
 	 &(list).at[(list).count++])
 #define EACH(element, list)                               \
 	for (__typeof__(&*(list).at) element = (list).at; \
@@ -60,3 +62,12 @@ void *list_grow(struct arena *arena, void *at, size_t count, size_t *room, size_
 void list_sort(void *at, size_t count, size_t size, int (*compare)(const void *, const void *));
 void *list_floor(const void *at, size_t count, size_t size, uint64_t key);
 int by_first_member(const void *a, const void *b); // the order that FLOOR expects
+
+static inline void *list_make_room(struct arena *arena, void *at, size_t count, size_t *room,
+                                   size_t size)
+{
+	if (count >= *room || !at)
+		return list_grow(arena, at, count, room, size);
+	memset((char *)at + count * size, 0, size);
+	return at;
+}

@@ -61,6 +61,7 @@ bool side_read(struct comparison *comparison, struct side *side, char *path)
 {
 	char *const files[] = { path, NULL };
 	CLEANUP(reader_free) struct reader in = reader_over(files);
+	in.gathers = true;
 	CLEANUP(batch_free) struct batch batch = { 0 };
 	CLEANUP(history_free) struct history history = { 0 };
 	side->operand = operand_name(path);

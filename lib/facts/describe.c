@@ -80,31 +80,50 @@ static void warn_about_core(struct process_facts *process)
 		              snapshot->damage);
 }
 
+enum { MOST_FRAMES_AHEAD = 100000 };
+
 static int by_tid(const void *a, const void *b)
 {
 	return ORDER((*(const struct task *const *)a)->tid, (*(const struct task *const *)b)->tid);
 }
 
-// While other threads inflate debug sections, this fills the caches with what needs none of them.
-static void work_ahead(struct process_facts *process, struct stack *stack)
+// Returns a binary of the stack whose debug sections another thread is still inflating, or NULL.
+// Meanwhile, this looks up the places in the others.
+static struct binary *look_ahead(struct process_facts *process, const struct stack *stack)
 {
 	struct binary *awaited = NULL;
-	EACH (task, process->snapshot->tasks) {
-		struct registers registers = task_registers(process->arch, task);
-		unwind(process->space, &registers, stack);
-		EACH (frame, stack->frames) {
-			const struct module *module =
-				space_module(process->space, frame_address(frame));
-			if (!module || !module->binary)
-				continue;
-			if (binary_is_ready(module->binary))
-				binary_site(module->binary, frame_address(frame) - module->bias);
-			else
-				awaited = module->binary;
-		}
-		if (!awaited || binary_is_ready(awaited))
-			return;
+	EACH (frame, stack->frames) {
+		const struct module *module = space_module(process->space, frame_address(frame));
+		if (!module || !module->binary)
+			continue;
+		if (binary_is_ready(module->binary))
+			binary_site(module->binary, frame_address(frame) - module->bias);
+		else
+			awaited = module->binary;
 	}
+	return awaited;
+}
+
+typedef LIST(struct stack) stack_list;
+
+// Unwinds the first threads for as long as no frame could be written anyway.
+static stack_list unwind_ahead(struct process_facts *process, const struct task **tasks,
+                               size_t count, struct stack *stack)
+{
+	struct arena *arena = &process->snapshot->arena;
+	stack_list stacks = { 0 };
+	struct binary *awaited = NULL;
+	for (size_t kept = 0; stacks.count < count && kept < MOST_FRAMES_AHEAD;
+	     kept += stack->frames.count) {
+		struct registers registers = task_registers(process->arch, tasks[stacks.count]);
+		unwind(process->space, &registers, stack);
+		*PUSH(arena, stacks) = stack_copy(arena, stack);
+		struct binary *busy = look_ahead(process, stack);
+		awaited = awaited && !binary_is_ready(awaited) ? awaited : busy;
+		if (!awaited)
+			break;
+	}
+	return stacks;
 }
 
 // The thread that crashed comes first, then the rest by TID.
@@ -118,9 +137,17 @@ static void describe_threads(struct process_facts *process)
 	list_sort(order + first, count - first, sizeof(const struct task *), by_tid);
 
 	CLEANUP(stack_free) struct stack stack = { 0 };
-	work_ahead(process, &stack);
-	for (size_t i = 0; i < count; i++)
-		describe_thread(process, order[i], &stack);
+	stack_list ready = unwind_ahead(process, order, count, &stack);
+	collect_words(process);
+	for (size_t i = 0; i < count; i++) {
+		struct thread_facts thread = thread_facts_for(process, order[i]);
+		thread.stack = &stack;
+		if (i < ready.count)
+			stack_assign(&stack, &ready.at[i]);
+		else
+			unwind(process->space, &thread.registers, &stack);
+		describe_thread(process, &thread);
+	}
 }
 
 // A capture also notes what /proc says of the processes that this one waits for. Each of those
@@ -181,7 +208,6 @@ static void describe_process(struct writer *out, struct search *search, struct s
 	describe_identity(&process);
 	warn_about_core(&process);
 	describe_modules(&process);
-	collect_words(&process);
 	describe_threads(&process);
 	describe_own_threads(&process);
 	describe_words(&process);

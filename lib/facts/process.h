@@ -43,7 +43,7 @@ struct thread_facts {
 };
 
 struct thread_facts thread_facts_for(struct process_facts *process, const struct task *task);
-void describe_thread(struct process_facts *process, const struct task *task, struct stack *stack);
+void describe_thread(struct process_facts *process, struct thread_facts *thread); // once unwound
 
 // With the strand's frames among them. Notes the depth of each native frame, and of the end.
 void describe_frames(struct process_facts *process, const char *tid, const struct stack *stack,

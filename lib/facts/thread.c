@@ -49,32 +49,38 @@ static void format_frame(struct process_facts *process, const struct stack_frame
 	}
 }
 
-// A frame is formatted once, however many threads have it. Returns the next depth.
-static size_t describe_frame(struct process_facts *process, const char *tid,
-                             const struct stack_frame *frame, size_t depth)
+struct formatted_line {
+	const char *rest; // from the tab after DEPTH
+	size_t length;
+};
+typedef LIST(struct formatted_line) formatted_frame;
+
+// A frame is formatted once, however many threads have it.
+static const formatted_frame *formatted(struct process_facts *process,
+                                        const struct stack_frame *frame)
 {
 	static const size_t blank_start = sizeof "frame\t-\t-" - 1;
 	struct arena *arena = &process->snapshot->arena;
 	uint64_t key[] = { frame->pc, frame->via * 2 + (frame_address(frame) == frame->pc) };
-	void **lines = map_slot(arena, &process->formatted, key, sizeof key);
-	if (!*lines) {
-		CLEANUP(writer_free) struct writer text = { 0 };
-		format_frame(process, frame, &text);
-		*lines = arena_string(arena, text_string(&text.text));
-	}
-	for (const char *line = *lines, *end; (end = strchr(line, '\n')); line = end + 1) {
-		WRITE_TEXTS(process->out, RECORD_FRAME, tid);
-		write_count(process->out, depth++);
-		write_rest(process->out, line + blank_start, (size_t)(end - line) - blank_start);
-	}
-	return depth;
+	void **slot = map_slot(arena, &process->formatted, key, sizeof key);
+	if (*slot)
+		return *slot;
+	formatted_frame *lines = *slot = NEW(arena, formatted_frame);
+	CLEANUP(writer_free) struct writer text = { 0 };
+	format_frame(process, frame, &text);
+	for (const char *line = arena_string(arena, text_string(&text.text)), *end;
+	     (end = strchr(line, '\n')); line = end + 1)
+		*PUSH(arena, *lines) =
+			(struct formatted_line){ line + blank_start,
+			                         (size_t)(end - line) - blank_start };
+	return lines;
 }
 
 void describe_frames(struct process_facts *process, const char *tid, const struct stack *stack,
                      size_t *depths)
 {
 	const struct strand *strand = &process->strand;
-	size_t depth = 0, next = 0;
+	size_t depth = 0, next = 0, tid_length = strlen(tid);
 	for (size_t i = 0; i <= stack->frames.count; i++) {
 		const struct stack_frame *native =
 			i < stack->frames.count ? &stack->frames.at[i] : NULL;
@@ -88,17 +94,13 @@ void describe_frames(struct process_facts *process, const char *tid, const struc
 			                       native);
 			is_replaced |= strand->frames.at[next].replaces;
 		}
-		if (native && !is_replaced)
-			depth = describe_frame(process, tid, native, depth);
+		if (!native || is_replaced)
+			continue;
+		const formatted_frame *lines = formatted(process, native);
+		EACH (line, *lines)
+			write_frame(process->out, tid, tid_length, depth++, line->rest,
+			            line->length);
 	}
-}
-
-static void take_frames(struct stack *stack, const struct stack *better)
-{
-	stack->frames.count = 0;
-	EACH (frame, better->frames)
-		*PUSH(&stack->arena, stack->frames) = *frame;
-	stack->stop = better->stop;
 }
 
 static void describe_thread_itself(struct process_facts *process, const struct thread_facts *thread,
@@ -113,7 +115,7 @@ static void describe_thread_itself(struct process_facts *process, const struct t
 	bool is_strand =
 		inspect_thread(&process->inspection, task, thread->stack, &process->strand);
 	if (strand->stack)
-		take_frames(thread->stack, strand->stack);
+		stack_assign(thread->stack, strand->stack);
 	WRITE_TEXTS(out, RECORD_THREAD, thread->tid, process->pid,
 	            or_else(strand->name, own ? own->field[THREAD_NAME] : name));
 	struct descriptor descriptor;
@@ -197,32 +199,30 @@ struct thread_facts thread_facts_for(struct process_facts *process, const struct
 	return thread;
 }
 
-void describe_thread(struct process_facts *process, const struct task *task, struct stack *stack)
+void describe_thread(struct process_facts *process, struct thread_facts *thread)
 {
-	struct thread_facts thread = thread_facts_for(process, task);
-	thread.tid = arena_format(&process->snapshot->arena, "%d", task->tid);
-	thread.stack = stack;
-	unwind(process->space, &thread.registers, stack);
-
-	const struct record *own = map_get_string(&process->about_thread, thread.tid);
-	describe_thread_itself(process, &thread, own);
+	const struct stack *stack = thread->stack;
+	thread->tid = arena_format(&process->snapshot->arena, "%d", thread->task->tid);
+	const struct record *own = map_get_string(&process->about_thread, thread->tid);
+	describe_thread_itself(process, thread, own);
 	CLEANUP(free_pointer)
 	size_t *depths = resize(NULL, (stack->frames.count + 1) * sizeof *depths);
-	thread.depth = depths;
-	describe_frames(process, thread.tid, stack, depths);
+	thread->depth = depths;
+	describe_frames(process, thread->tid, stack, depths);
 	for (own = own ? own->next : NULL; own && own->type == RECORD_KFRAME; own = own->next)
 		write_record(process->out, own);
-	if (thread.in_call)
-		describe_call(process, &thread);
+	if (thread->in_call)
+		describe_call(process, thread);
 	else if (process->snapshot->inspection && stack->frames.count)
 		*PUSH(&process->snapshot->arena, process->running) = stack->frames.at[0].pc;
-	describe_registers(process, &thread);
-	describe_signals(process, &thread);
-	describe_refs(process, &thread);
-	if (same(stack->stop, "alloca") && task->unknown)
+	describe_registers(process, thread);
+	describe_signals(process, thread);
+	describe_refs(process, thread);
+	thread->depth = NULL;
+	if (same(stack->stop, "alloca") && thread->task->unknown)
 		WRITE_WARNING(
 			process->out, "ambiguous",
 			"the stack of thread %s ends early: a function that uses alloca hides its "
 			"frame, and the thread was not stopped to read its frame pointer",
-			thread.tid);
+			thread->tid);
 }

@@ -22,8 +22,7 @@ static const struct stack_frame *find_call(const struct thread *thread, const st
 	bool is_whole = true;
 	for (const struct frame *at = thread->frames.at; at <= frame; at++) {
 		before += at < frame && pc_of(at) == pc_of(frame) && !is_inline(at);
-		is_whole &=
-			record_number(at->record, FRAME_DEPTH) == (size_t)(at - thread->frames.at);
+		is_whole &= at->depth == (size_t)(at - thread->frames.at);
 	}
 	const struct stack_frame *found = NULL;
 	EACH (call, stack->frames)
@@ -81,8 +80,7 @@ const struct gdb_frame *match_frame(const struct thread *thread, const struct fr
 	const struct gdb_frame *match = call ? find_host(backtrace, call) : NULL;
 	const struct frame *end = thread->frames.at + thread->frames.count;
 	for (const struct frame *at = frame; match && is_inline(at); at++) {
-		bool has_host = at + 1 < end && record_number(at[1].record, FRAME_DEPTH) ==
-		                                        record_number(at->record, FRAME_DEPTH) + 1;
+		bool has_host = at + 1 < end && at[1].depth == at->depth + 1;
 		match = has_host && match > backtrace->frames.at ? match - 1 : NULL;
 	}
 	return match && match->pc == call->pc && match->sp == call->sp &&

@@ -27,7 +27,7 @@ static bool has_moved(const struct snapshot *snapshot, const struct thread *thre
 	const struct record *top = thread->frames.count ? thread->frames.at[0].record : NULL;
 	uint64_t sp;
 	return (thread_register(thread, STACK_POINTER, &sp) && sp != registers.value[arch->sp]) ||
-	       (top && same(top->field[FRAME_DEPTH], "0") && top->field[FRAME_PC] &&
+	       (top && thread->frames.at[0].depth == 0 && top->field[FRAME_PC] &&
 	        record_number(top, FRAME_PC) != registers.value[arch->pc]);
 }
 

@@ -68,7 +68,7 @@ static void pick_frames(struct inquiry *inquiry, struct subject *subject)
 			space_module(inquiry->space, record_number(frame->record, FRAME_PC));
 		if (!has_debug_info(module))
 			warn_about_module(inquiry, module);
-		else if (frame->record->field[FRAME_DEPTH])
+		else if (frame->depth != NO_DEPTH)
 			*PUSH(inquiry->moment->arena, subject->frames) = frame;
 	}
 }
@@ -103,7 +103,7 @@ static size_t write_values(struct inquiry *inquiry, const struct subject *subjec
 		const struct gdb_frame *match =
 			match_frame(subject->thread, *frame, &subject->stack, subject->backtrace);
 		if (match)
-			write_variables(inquiry->out, (*frame)->record, match);
+			write_variables(inquiry->out, subject->thread->tid, (*frame)->depth, match);
 		unmatched += !match;
 	}
 	inquiry->lacks_registers |=
@@ -119,7 +119,7 @@ static void ask_gdb(struct inquiry *inquiry)
 	load_modules(&script, true);
 	EACH (subject, inquiry->subjects) {
 		const struct frame *last = subject->frames.at[subject->frames.count - 1];
-		size_t depth = MIN(record_number(last->record, FRAME_DEPTH), DEEPEST_FRAME);
+		size_t depth = MIN(last->depth, DEEPEST_FRAME);
 		subject->backtrace =
 			backtrace_ask(&script, subject->task, depth + SPARE_FRAMES, true);
 	}

@@ -9,7 +9,8 @@ static const char lost[] = "<optimized out>";
 struct listing {
 	struct arena *arena;
 	struct writer *out;
-	const struct record *frame;
+	const char *tid;
+	uint64_t depth;
 	const struct mi *on_entry;
 	size_t count;
 };
@@ -60,10 +61,11 @@ static bool is_worth_a_line(const char *kind, const char *name, const char *text
 static void write_value(struct listing *listing, const char *kind, const char *name,
                         const char *text)
 {
-	const struct record *frame = listing->frame;
-	WRITE_TEXTS(listing->out, RECORD_VALUE, frame->field[FRAME_TID], frame->field[FRAME_DEPTH],
-	            kind, shortened(listing->arena, name, LONGEST_NAME),
-	            brief(listing->arena, text));
+	WRITE_TEXTS(listing->out, RECORD_VALUE, listing->tid);
+	write_count(listing->out, listing->depth);
+	write_text(listing->out, kind);
+	write_text(listing->out, shortened(listing->arena, name, LONGEST_NAME));
+	write_text(listing->out, brief(listing->arena, text));
 	write_end(listing->out);
 }
 
@@ -95,10 +97,11 @@ static void write_lines(struct listing *listing, const char *kind, const char *p
 	}
 }
 
-void write_variables(struct writer *out, const struct record *frame, const struct gdb_frame *match)
+void write_variables(struct writer *out, const char *tid, uint64_t depth,
+                     const struct gdb_frame *match)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct listing listing = { &arena, out, frame, match->on_entry };
+	struct listing listing = { &arena, out, tid, depth, match->on_entry };
 	write_lines(&listing, "arg", match->arguments);
 	write_lines(&listing, "local", match->locals);
 	if (listing.count > MOST_VARIABLES)

@@ -3,4 +3,5 @@
 
 #include "gdb/backtrace.h"
 
-void write_variables(struct writer *out, const struct record *frame, const struct gdb_frame *match);
+void write_variables(struct writer *out, const char *tid, uint64_t depth,
+                     const struct gdb_frame *match);

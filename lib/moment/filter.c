@@ -56,6 +56,7 @@ int filter_run(const struct filter *filter, struct rules *rules, char *const *fi
 	if (!rules_load(rules, &why))
 		cli_die("%s", why.text);
 	CLEANUP(reader_free) struct reader in = reader_over(files);
+	in.gathers = true;
 	CLEANUP(batch_free) struct batch batch = { 0 };
 	CLEANUP(writer_free) struct writer out = { stdout };
 	while (!ferror(stdout) && reader_next(&in, &batch))

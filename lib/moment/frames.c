@@ -19,12 +19,6 @@ static bool is_native(const struct frame *frame)
 	return !record_tag(frame->record, "lang");
 }
 
-// What the rules make of a frame. Frames at one place share it.
-struct nature {
-	const struct traits *traits;
-	bool is_plumbing;
-};
-
 static const struct traits *match_traits(struct moment *moment, const struct frame *frame)
 {
 	const char *function = or_else(frame_function(frame), "");
@@ -48,30 +42,31 @@ static bool is_library_file(const char *file)
 	       (file && (strstr(file, "/include/c++/") || strstr(file, "-linux-gnu/bits/")));
 }
 
-static const struct nature *nature_of(struct moment *moment, struct frame *frame)
+const struct nature *frame_nature(struct moment *moment, const struct frame *frame)
 {
-	if (frame->nature)
+	if (frame->nature->traits)
 		return frame->nature;
-	const struct record *model = frame->record->model ? frame->record->model : frame->record;
-	void **slot = map_slot_number(moment->arena, &moment->nature_by_model, (uintptr_t)model);
-	if (!*slot) {
-		struct nature *nature = *slot = NEW(moment->arena, struct nature);
-		nature->traits = match_traits(moment, frame);
-		nature->is_plumbing =
-			nature->traits->is_plumbing || is_library_file(model->field[FRAME_FILE]);
-	}
-	return frame->nature = *slot;
+	const struct traits *traits = match_traits(moment, frame);
+	*frame->nature = (struct nature){
+		traits,
+		.is_plumbing =
+			traits->is_plumbing || is_library_file(frame->record->field[FRAME_FILE]),
+		.is_native = is_native(frame),
+		.is_inline = record_flag(frame->record, "inline"),
+		.is_interrupted = frame_is_via(frame, "signal"),
+	};
+	return frame->nature;
 }
 
 const struct traits *frame_traits(struct moment *moment, struct frame *frame)
 {
-	return nature_of(moment, frame)->traits;
+	return frame_nature(moment, frame)->traits;
 }
 
 struct frame *own_frame_from(struct moment *moment, const struct thread *thread, size_t index)
 {
 	for (; index < thread->frames.count; index++)
-		if (!nature_of(moment, &thread->frames.at[index])->is_plumbing)
+		if (!frame_nature(moment, &thread->frames.at[index])->is_plumbing)
 			return &thread->frames.at[index];
 	return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "moment/moment.h"
 
+const struct nature *frame_nature(struct moment *moment, const struct frame *frame);
 const struct traits *frame_traits(struct moment *moment, struct frame *frame);
 const char *frame_function(const struct frame *frame); // accepts NULL
 bool frame_is_via(const struct frame *frame, const char *via);

@@ -1,5 +1,7 @@
 #include "moment/moment.h"
 
+#include "record/run.h"
+
 #include <string.h>
 
 struct builder {
@@ -55,17 +57,22 @@ static void take_thread(struct thread *thread, const struct record *record)
 	thread->weight = MIN(record_tag_number(record, "weight", 1), (uint64_t)1 << 40);
 }
 
-// Counts ahead, so that the largest lists are never copied.
-static void take_frame(struct arena *arena, struct thread *thread, const struct record *record)
+static void take_run(struct builder *builder, const struct frame_run *run)
 {
+	struct arena *arena = builder->moment->arena;
+	struct thread *thread = thread_for(builder, run->tid);
 	if (!thread->frames.room) {
-		for (const struct record *at = record;
-		     at && at->type == RECORD_FRAME && same(at->field[FRAME_TID], thread->tid);
-		     at = at->next)
-			thread->frames.room++;
-		thread->frames.at = NEW_ARRAY(arena, struct frame, thread->frames.room);
+		thread->frames.room = run->places.count;
+		thread->frames.at = NEW_ARRAY(arena, struct frame, run->places.count);
 	}
-	PUSH(arena, thread->frames)->record = record;
+	uint64_t depth = run->first_depth;
+	EACH (each, run->places) {
+		struct run_place *place = *each;
+		if (!place->notes)
+			place->notes = NEW(arena, struct nature);
+		*PUSH(arena, thread->frames) =
+			(struct frame){ place->record, depth++, place->notes };
+	}
 }
 
 static record_list *thread_list_for(struct thread *thread, enum record_type type)
@@ -82,7 +89,9 @@ static void take_about_thread(struct builder *builder, const struct record *reco
 	struct moment *moment = builder->moment;
 	struct thread *thread = thread_for(builder, record->field[0]);
 	if (record->type == RECORD_FRAME) {
-		take_frame(moment->arena, thread, record);
+		*PUSH(moment->arena, thread->frames) =
+			(struct frame){ record, number_or(record->field[FRAME_DEPTH], NO_DEPTH),
+			                NEW(moment->arena, struct nature) };
 	} else if (record->type == RECORD_THREAD) {
 		take_thread(thread, record);
 	} else if (record->type == RECORD_SYSCALL) {
@@ -151,6 +160,9 @@ static void take(struct builder *builder, const struct record *record)
 {
 	struct moment *moment = builder->moment;
 	switch (record->type) {
+	case RECORD_RUN:
+		take_run(builder, record->run);
+		break;
 	case RECORD_THREAD:
 	case RECORD_FRAME:
 	case RECORD_SYSCALL:

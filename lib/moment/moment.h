@@ -6,9 +6,18 @@
 
 typedef LIST(struct thread *) thread_list;
 
+// What is asked of a frame again and again. See frame_nature.
+struct nature {
+	const struct traits *traits; // NULL until it is first asked for
+	bool is_plumbing, is_native, is_inline, is_interrupted;
+};
+
+#define NO_DEPTH UINT64_MAX
+
 struct frame {
-	const struct record *record;
-	const struct nature *nature; // see frames.c
+	const struct record *record; // may be shared by all at this place, so not for TID or DEPTH
+	uint64_t depth;              // or NO_DEPTH
+	struct nature *nature;       // shared like the record
 };
 
 // A record about memory, by its address.
@@ -76,7 +85,7 @@ struct moment {
 	thread_list threads;
 	LIST(struct lock *) locks;
 	record_list findings, remarks, warnings, stages; // remarks are evidence and advice
-	struct map process_by_pid, thread_by_tid, lock_by_object, traits_by_name, nature_by_model;
+	struct map process_by_pid, thread_by_tid, lock_by_object, traits_by_name;
 };
 
 struct moment *moment_build(struct batch *batch, const struct rules *rules);

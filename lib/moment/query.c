@@ -48,15 +48,13 @@ const struct placed *placed_at(const placed_list *list, uint64_t address)
 
 bool process_read(const struct process *process, uint64_t address, void *bytes, size_t size)
 {
-	const struct placed *window = NULL;
-	for (size_t i = 0; i < size; i++) {
-		if (!window || address + i >= window->end)
-			window = placed_at(&process->memory, address + i);
+	for (uint8_t *to = bytes, *end = to + size; to < end;) {
+		const struct placed *window = placed_at(&process->memory, address);
 		if (!window)
 			return false;
-		const char *hex =
-			window->record->field[MEMORY_HEX] + 2 * (address + i - window->start);
-		((uint8_t *)bytes)[i] = (uint8_t)(hex_digit(hex[0]) * 16 + hex_digit(hex[1]));
+		const char *hex = window->record->field[MEMORY_HEX] + 2 * (address - window->start);
+		for (; to < end && address < window->end; address++, hex += 2)
+			*to++ = (uint8_t)(hex_digit(hex[0]) * 16 + hex_digit(hex[1]));
 	}
 	return true;
 }

@@ -1,5 +1,7 @@
 #include "record/reader.h"
 
+#include "record/run.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -65,8 +67,8 @@ static bool check_version(const char *line, struct why *why)
 }
 
 // Returns NULL at the end of the file too; then lines->failed is false.
-static struct record *read_record(struct arena *arena, struct lines *lines, struct map *models,
-                                  struct why *why)
+static struct record *read_record(struct arena *arena, struct lines *lines,
+                                  struct gatherer *gatherer, struct why *why)
 {
 	char *line;
 	size_t length = 0;
@@ -75,8 +77,8 @@ static struct record *read_record(struct arena *arena, struct lines *lines, stru
 			return NULL;
 	struct record *record = NULL;
 	if ((*line != 's' && *line != 'r') || check_version(line, why))
-		record = models ? record_parse_sharing(arena, models, line, length, why)
-		                : record_parse(arena, line, length, why);
+		record = gatherer ? record_gather(arena, gatherer, line, length, why)
+		                  : record_parse(arena, line, length, why);
 	if (!record) {
 		lines->failed = true;
 		explain(why, "%s:%zu: %s", lines->name, lines->number, why->text);
@@ -105,11 +107,12 @@ static bool open_next_file(struct reader *in)
 	return false;
 }
 
-static struct record *next_record(struct reader *in, struct batch *batch, struct map *models,
+static struct record *next_record(struct reader *in, struct batch *batch, struct gatherer *gatherer,
                                   struct why *why)
 {
 	if (!in->held.length)
-		return read_record(&batch->arena, &in->lines, batch->snapshot ? models : NULL, why);
+		return read_record(&batch->arena, &in->lines,
+		                   in->gathers && batch->snapshot ? gatherer : NULL, why);
 	struct record *record = record_parse(&batch->arena, in->held.bytes, in->held.length, why);
 	text_clear(&in->held);
 	return record;
@@ -120,14 +123,15 @@ static bool fill(struct reader *in, struct batch *batch)
 {
 	struct why why;
 	struct record **last = &batch->first;
-	struct map models = { 0 };
-	for (struct record *record; (record = next_record(in, batch, &models, &why));
+	struct gatherer gatherer = { 0 };
+	for (struct record *record; (record = next_record(in, batch, &gatherer, &why));
 	     last = &record->next) {
 		if (record->type == RECORD_SNAPSHOT && batch->first) {
 			text_add(&in->held, record->line, record->length);
 			return true;
 		}
-		*last = record;
+		if (last != &record->next) // or else a run has grown
+			*last = record;
 		if (record->type == RECORD_SNAPSHOT)
 			batch->snapshot = record;
 		if (record->type == RECORD_END) {

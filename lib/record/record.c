@@ -223,44 +223,6 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 	return record;
 }
 
-// The tab after a frame's TID and DEPTH, if those are plain; otherwise NULL.
-static const char *skip_frame_position(const char *tid, const char **depth)
-{
-	const char *at = tid;
-	while (*at > ' ' && *at != '\\' && *at != '-')
-		at++;
-	if (at == tid || *at != '\t')
-		return NULL;
-	for (*depth = ++at; *at >= '0' && *at <= '9';)
-		at++;
-	return *at == '\t' && at > *depth && at - *depth < LONGEST_COUNT ? at : NULL;
-}
-
-struct record *record_parse_sharing(struct arena *arena, struct map *models, const char *line,
-                                    size_t length, struct why *why)
-{
-	static const char start[] = "frame\t";
-	bool is_frame = length > strlen(start) && memcmp(line, start, strlen(start)) == 0;
-	const char *tid = is_frame ? line + strlen(start) : NULL, *depth;
-	const char *place = tid ? skip_frame_position(tid, &depth) : NULL;
-	if (!place)
-		return record_parse(arena, line, length, why);
-	void **slot = map_slot(arena, models, place, length - (size_t)(place - line));
-	const struct record *model = *slot;
-	if (!model)
-		return *slot = record_parse(arena, line, length, why);
-
-	size_t size = sizeof *model + model->fields * sizeof *model->field;
-	struct record *record = arena_alloc(arena, size + (size_t)(place - tid) + 1);
-	*record = (struct record){ .model = model, .type = RECORD_FRAME, .fields = model->fields };
-	memcpy(record->field, model->field, size - sizeof *model);
-	char *position = memcpy((char *)record + size, tid, (size_t)(place - tid));
-	position[depth - tid - 1] = '\0';
-	record->field[FRAME_TID] = position;
-	record->field[FRAME_DEPTH] = position + (depth - tid);
-	return record;
-}
-
 size_t record_tag_index(const struct record *record, const char *key)
 {
 	for (size_t i = layouts[record->type].columns; i < record->fields; i++) {

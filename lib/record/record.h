@@ -10,6 +10,7 @@ enum { STREAM_VERSION = 1 };
 enum record_type {
 	RECORD_COMMENT,
 	RECORD_UNKNOWN,
+	RECORD_RUN, // several frames, from a reader that gathers them; see run.h
 #define RECORD(name, type, columns) RECORD_##name,
 #include "records.def"
 #undef RECORD
@@ -29,8 +30,10 @@ enum record_type {
 
 struct record {
 	struct record *next;
-	const struct record *model; // an earlier frame that differs only in TID and DEPTH, or NULL
-	const char *line;           // as it was read; NULL if it has a model
+	union {
+		const char *line; // as it was read
+		struct frame_run *run;
+	};
 	uint32_t length;
 	uint16_t type;       // an enum record_type
 	uint16_t fields;     // columns, then tags; none in a comment or an unknown type
@@ -45,11 +48,6 @@ struct record *record_parse(struct arena *arena, const char *line, size_t length
 
 // Unescapes a field in place; for those of unknown types, which are not parsed.
 bool record_unescape(char *field, struct why *why);
-
-// Most of a stream is frames, and most frames are at a place that was seen before. This parses
-// each place once, and keeps it in the map.
-struct record *record_parse_sharing(struct arena *arena, struct map *models, const char *line,
-                                    size_t length, struct why *why);
 
 // These accept a NULL record.
 const char *record_tag(const struct record *record, const char *key); // NULL if absent or "-"

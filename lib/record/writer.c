@@ -1,6 +1,7 @@
 #include "record/writer.h"
 
-#include "base/map.h"
+#include "record/run.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -38,11 +39,11 @@ static void add_escaped(struct text *text, const char *string)
 
 static void add_decimal(struct text *text, uint64_t value)
 {
-	char digits[20], *first = digits + sizeof digits;
-	do
-		*--first = (char)('0' + value % 10);
-	while (value /= 10);
-	text_add(text, first, (size_t)(digits + sizeof digits - first));
+	size_t digits = 1;
+	for (uint64_t rest = value; rest >= 10; rest /= 10)
+		digits++;
+	for (char *at = text_extend(text, digits); digits; value /= 10)
+		at[--digits] = (char)('0' + value % 10);
 }
 
 static void add_hex(struct text *text, uint64_t value, size_t digits)
@@ -182,50 +183,45 @@ void write_end(struct writer *out)
 	end_line(out);
 }
 
-void write_rest(struct writer *out, const char *rest, size_t length)
+void write_frame(struct writer *out, const char *tid, size_t tid_length, uint64_t depth,
+                 const char *rest, size_t length)
 {
-	out->columns_left = 0;
+	static const char start[] = "frame\t";
+	char *at = text_extend(&out->text, strlen(start) + tid_length + 1);
+	*(char *)mempcpy(mempcpy(at, start, strlen(start)), tid, tid_length) = '\t';
+	add_decimal(&out->text, depth);
 	text_add(&out->text, rest, length);
+	end_line(out);
+}
+
+static void write_run(struct writer *out, const struct frame_run *run)
+{
+	for (size_t i = 0; i < run->places.count; i++)
+		write_frame(out, run->tid, run->tid_length, run->first_depth + i,
+		            run->places.at[i]->rest, run->places.at[i]->length);
+}
+
+void write_record(struct writer *out, const struct record *record)
+{
+	if (record->type == RECORD_RUN) {
+		write_run(out, record->run);
+		return;
+	}
+	text_add(&out->text, record->line, record->length);
 	end_line(out);
 }
 
 // The tab before a field, in the line as it was read.
 static const char *raw_field(const struct record *record, size_t index)
 {
-	const char *at = strchrnul((record->model ? record->model : record)->line, '\t');
+	const char *at = strchrnul(record->line, '\t');
 	for (; index && *at; index--)
 		at = strchrnul(at + 1, '\t');
 	return at;
 }
 
-// The TID and DEPTH of a frame with a model need no escapes, and lie side by side.
-static void add_frame_line(struct text *text, const struct record *frame)
-{
-	static const char start[] = "frame\t";
-	const struct record *model = frame->model;
-	const char *tid = frame->field[FRAME_TID], *depth = frame->field[FRAME_DEPTH];
-	size_t position = (size_t)(depth - tid) + strlen(depth);
-	const char *place = strchr(strchr(model->line + strlen(start), '\t') + 1, '\t');
-	size_t rest = model->length - (size_t)(place - model->line);
-	char *at =
-		mempcpy(text_extend(text, strlen(start) + position + rest), start, strlen(start));
-	memcpy(mempcpy(at, tid, position), place, rest);
-	at[depth - tid - 1] = '\t';
-}
-
-void write_record(struct writer *out, const struct record *record)
-{
-	if (record->model)
-		add_frame_line(&out->text, record);
-	else
-		text_add(&out->text, record->line, record->length);
-	end_line(out);
-}
-
 void write_columns_of(struct writer *out, const struct record *record, size_t first, size_t last)
 {
-	for (; record->model && first <= MIN(last, FRAME_DEPTH); first++)
-		write_text(out, record->field[first]);
 	const char *start = raw_field(record, first);
 	assert(out->columns_left >= last + 1 - first);
 	out->columns_left -= last + 1 - first;

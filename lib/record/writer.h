@@ -35,9 +35,10 @@ void write_end(struct writer *out);
 	            sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(const char *))
 void write_texts(struct writer *out, enum record_type type, const char *const *texts, size_t count);
 
-// Ends a record with the rest of an earlier one of its type: a line that was written into a
-// writer's text, from the tab before the same column on.
-void write_rest(struct writer *out, const char *rest, size_t length);
+// A frame at a place that was written before. The TID needs no escapes, and the rest is that
+// line from the tab after DEPTH.
+void write_frame(struct writer *out, const char *tid, size_t tid_length, uint64_t depth,
+                 const char *rest, size_t length);
 
 // Passes on a record byte for byte.
 void write_record(struct writer *out, const struct record *record);

@@ -290,4 +290,5 @@ static void finish(struct printer *printer)
 	text_add_string(&printer->out, "}}\n");
 }
 
-const struct output json_output = { add_snapshot, .finish = finish, .aside = add_aside };
+const struct output json_output = { add_snapshot, .finish = finish, .aside = add_aside,
+	                            .reads_records = true };

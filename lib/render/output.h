@@ -28,6 +28,7 @@ struct output {
 	moment_step *report; // for a snapshot outside any series, and for the last of each series
 	final_step *finish;  // if there was a snapshot at all
 	moment_step *aside;  // for loose lines that give nothing to report, such as comments
+	bool reads_records;  // every one, and not only the moment
 };
 
 const struct output *output_named(const char *name); // or NULL

@@ -107,6 +107,7 @@ static void run_free(struct run *run)
 bool render_files(const struct rendering *rendering, const struct rules *rules, char *const *files)
 {
 	CLEANUP(reader_free) struct reader in = reader_over(files);
+	in.gathers = !rendering->output->reads_records;
 	CLEANUP(run_free) struct run run = { .printer.rendering = rendering };
 	run.batch = NEW(&run.printer.arena, struct batch);
 	while (goes_on(&run.printer) && reader_next(&in, run.batch)) {

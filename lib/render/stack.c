@@ -107,7 +107,8 @@ static void show_values(struct report *report, const struct thread *thread,
                         const struct frame *frame)
 {
 	EACH (value, thread->values)
-		if (same((*value)->field[VALUE_DEPTH], frame->record->field[FRAME_DEPTH]))
+		if ((*value)->field[VALUE_DEPTH] &&
+		    record_number(*value, VALUE_DEPTH) == frame->depth)
 			report->page->format->code(report->page, TONE_PLAIN,
 			                           say(report->moment, "        %s = %s",
 			                               or_else((*value)->field[VALUE_NAME], "?"),
@@ -139,10 +140,11 @@ static void show_row(struct report *report, const struct thread *thread, const s
 	    (frame == thread->frames.at || !record_flag(frame[-1].record, "inline")))
 		page->format->code(page, TONE_PLAIN,
 		                   "     -- a signal interrupted the next frame --");
-	page->format->code(page, row->tone,
-	                   say(report->moment, "#%-3s %s",
-	                       or_else(frame->record->field[FRAME_DEPTH], "?"),
-	                       frame_words(report->moment, frame)));
+	page->format->code(
+		page, row->tone,
+		say(report->moment, "#%-3s %s",
+	            frame->depth == NO_DEPTH ? "?" : say(report->moment, "%" PRIu64, frame->depth),
+	            frame_words(report->moment, frame)));
 	show_values(report, thread, frame);
 }
 

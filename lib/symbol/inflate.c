@@ -16,9 +16,9 @@ enum { COMPRESS_ZSTD = 2, LARGEST_RATIO = 1100, LARGEST_MINI = 512 << 20, HUGE_P
 
 // The largest comes first: it gets a thread to itself.
 static const char *const wanted[] = {
-	".debug_info",     ".debug_abbrev",      ".debug_line",       ".debug_line_str",
-	".debug_str",      ".debug_str_offsets", ".debug_addr",       ".debug_ranges",
-	".debug_rnglists", ".debug_frame",       ".gnu_debugaltlink",
+	".debug_info",     ".debug_abbrev",      ".debug_line",    ".debug_line_str",
+	".debug_str",      ".debug_str_offsets", ".debug_addr",    ".debug_ranges",
+	".debug_rnglists", ".debug_frame",       ".debug_aranges", ".gnu_debugaltlink",
 };
 
 struct part {
@@ -98,6 +98,16 @@ static void *inflate_largest(void *argument)
 	return NULL;
 }
 
+// A new thread often starts on its maker's CPU, and stays there for longer than it needs in all.
+static void move_to_another_cpu(pthread_t thread)
+{
+	cpu_set_t others;
+	if (sched_getaffinity(0, sizeof others, &others) < 0)
+		return;
+	CPU_CLR(sched_getcpu(), &others);
+	pthread_setaffinity_np(thread, sizeof others, &others);
+}
+
 // The helper takes no signals: those must wait while a capture holds a process.
 static void inflate_parts(struct inflation *inflation)
 {
@@ -106,6 +116,8 @@ static void inflate_parts(struct inflation *inflation)
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	inflation->has_helper =
 		!pthread_create(&inflation->helper, NULL, inflate_largest, inflation);
+	if (inflation->has_helper)
+		move_to_another_cpu(inflation->helper);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!inflation->has_helper)
 		inflate_largest(inflation);

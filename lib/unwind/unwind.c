@@ -18,6 +18,21 @@ void stack_free(struct stack *stack)
 	arena_free(&stack->arena);
 }
 
+struct stack stack_copy(struct arena *arena, const struct stack *stack)
+{
+	size_t count = stack->frames.count;
+	void *frames = arena_copy(arena, stack->frames.at, count * sizeof *stack->frames.at);
+	return (struct stack){ .frames = { frames, count, count }, .stop = stack->stop };
+}
+
+void stack_assign(struct stack *stack, const struct stack *from)
+{
+	stack->frames.count = 0;
+	EACH (frame, from->frames)
+		*PUSH(&stack->arena, stack->frames) = *frame;
+	stack->stop = from->stop;
+}
+
 // makecontext and its like give a coroutine's first function a return address that no call made:
 // the start of a function that cleans up.
 static bool is_coroutine_start(const struct cursor *cursor)

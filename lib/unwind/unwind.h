@@ -36,6 +36,10 @@ struct stepper {
 void unwind(struct space *space, const struct registers *registers, struct stack *stack);
 void stack_free(struct stack *stack);
 
+// The copy's frames lie in the arena, so it is only to be read, and needs no freeing.
+struct stack stack_copy(struct arena *arena, const struct stack *stack);
+void stack_assign(struct stack *stack, const struct stack *from); // its frames, and why they end
+
 const char *via_name(enum via via);
 
 // The address that names a frame: a return address may already belong to the next line.

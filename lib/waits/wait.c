@@ -72,12 +72,11 @@ static const struct record *find_inside_rule(struct moment *moment, const struct
 	size_t own = 0;
 	bool is_stated = thread_tag(thread, "doing");
 	for (size_t i = 0; i < MIN(thread->frames.count, MIN(reach, FRAMES_READ)); i++) {
-		struct frame *frame = &thread->frames.at[i];
-		reach += is_stated && !record_tag(frame->record, "lang"); // an interpreter's own
-		if (frame_is_via(frame,
-		                 "signal")) // what a handler interrupted is not what it waits in
+		const struct nature *nature = frame_nature(moment, &thread->frames.at[i]);
+		const struct traits *traits = nature->traits;
+		reach += is_stated && nature->is_native; // an interpreter's own
+		if (nature->is_interrupted) // what a handler interrupted is not what it waits in
 			break;
-		const struct traits *traits = frame_traits(moment, frame);
 		EACH (rule, traits->insides) {
 			bool is_better =
 				!best || (record_flag(best, "weak") && !record_flag(*rule, "weak"));
@@ -114,8 +113,8 @@ size_t work_depth(struct moment *moment, const struct thread *thread)
 		struct frame *frame = &thread->frames.at[i];
 		has_launcher |=
 			previous && starts_with(frame->record->field[FRAME_MODULE], "libstdc++");
-		if (record_flag(frame->record, "inline") ||
-		    frame_traits(moment, frame)->is_plumbing)
+		const struct nature *nature = frame_nature(moment, frame);
+		if (nature->is_inline || nature->traits->is_plumbing)
 			continue;
 		depth++;
 		nameless += !frame_function(frame);

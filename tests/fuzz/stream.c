@@ -50,6 +50,7 @@ static bool run_stage(const struct stage *stage, const struct rules *rules, char
 	char *files[] = { path, NULL };
 	CLEANUP(reader_free) struct reader in = reader_over(files);
 	CLEANUP(batch_free) struct batch batch = { 0 };
+	in.gathers = true;
 	tool_name = stage->name;
 	text_clear(&out->text);
 	while (reader_next(&in, &batch))
