@@ -26,6 +26,9 @@ $(BUILD)/lib/rules/builtin.o: $(wildcard formats/*.rules)
 
 $(BUILD)/lib/render/assets.o: $(wildcard lib/render/assets/*)
 
+# Link-time optimisation, which Ubuntu's packaging turns on, does not see symbols made in assembly.
+$(BUILD)/lib/rules/builtin.o $(BUILD)/lib/render/assets.o: override CFLAGS += -fno-lto
+
 $(BUILD)/libautopsy.a: $(OBJECTS)
 	@rm -f $@
 	@$(AR) qcs $@ $^
