@@ -37,6 +37,19 @@ static const char *kind_of(struct arena *arena, const char *link, unsigned mode)
 	                                        : "file";
 }
 
+struct descriptor_fact descriptor_again(struct arena *arena, const struct descriptor_fact *earlier,
+                                        int fd)
+{
+	return (struct descriptor_fact){ fd,
+		                         arena_string(arena, earlier->link),
+		                         arena_string(arena, earlier->kind),
+		                         arena_string(arena, earlier->target),
+		                         arena_string(arena, earlier->object),
+		                         earlier->inode,
+		                         .is_listening = earlier->is_listening,
+		                         .is_accepted = earlier->is_accepted };
+}
+
 static struct descriptor_fact *read_descriptor(struct target *target, int fd)
 {
 	struct arena *arena = target->arena;
@@ -54,14 +67,7 @@ static struct descriptor_fact *read_descriptor(struct target *target, int fd)
 	*map_slot_number(arena, &target->descriptor_by_fd, (uint64_t)fd) = fact =
 		*PUSH(arena, target->descriptors) = NEW(arena, struct descriptor_fact);
 	if (earlier && same(earlier->link, link)) {
-		*fact = (struct descriptor_fact){ fd,
-			                          link,
-			                          arena_string(arena, earlier->kind),
-			                          arena_string(arena, earlier->target),
-			                          arena_string(arena, earlier->object),
-			                          earlier->inode,
-			                          .is_listening = earlier->is_listening,
-			                          .is_accepted = earlier->is_accepted };
+		*fact = descriptor_again(arena, earlier, fd);
 		return fact;
 	}
 	// Asking a network file system's server could hang us as it hangs the target.

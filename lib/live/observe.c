@@ -6,19 +6,25 @@
 
 enum { MOST_KERNEL_STACKS = 256, THROTTLED_PERIODS = 3 };
 
-struct usage read_usage(struct live_thread *thread)
+const char *const thread_file_names[] = { "schedstat", "syscall", "stat", "status", "io" };
+
+const char *read_thread_file(struct live_thread *thread, enum thread_file file)
 {
-	int tasks = thread->target->tasks;
-	look_at_state(tasks, thread->tid, &thread->look);
-	struct usage usage = { now_us(), .switches = thread->look.switches,
-		               .preemptions = thread->look.preemptions };
-	const char *stat = proc_read(tasks, "%d/stat", thread->tid);
+	return proc_read(thread->target->tasks, "%d/%s", thread->tid, thread_file_names[file]);
+}
+
+struct usage read_usage(struct live_thread *thread, thread_reader *read, struct look *look)
+{
+	parse_state(read(thread, FILE_STATUS), look);
+	struct usage usage = { now_us(), .switches = look->switches,
+		               .preemptions = look->preemptions };
+	const char *stat = read(thread, FILE_STAT);
 	usage.faults = proc_stat_field(stat, 10) + proc_stat_field(stat, 12);
 	// Without scheduler statistics there are only ticks, of 10 ms.
 	usage.cpu_ns = (proc_stat_field(stat, 14) + proc_stat_field(stat, 15)) * 10000000;
-	const char *io = proc_read(tasks, "%d/io", thread->tid);
+	const char *io = read(thread, FILE_IO);
 	usage.transfers = proc_number(io, "syscr:") + proc_number(io, "syscw:");
-	char *times = proc_read(tasks, "%d/schedstat", thread->tid);
+	char *times = (char *)read(thread, FILE_SCHEDSTAT);
 	if (times && *times != '0') {
 		usage.cpu_ns = strtoull(times, &times, 10);
 		usage.queue_ns = strtoull(times, &times, 10);
@@ -52,7 +58,7 @@ void read_kernel_stacks(struct target *target)
 static void finish_observing(struct live_thread *thread, bool was_timed)
 {
 	if (was_timed)
-		thread->after = read_usage(thread);
+		thread->after = read_usage(thread, read_thread_file, &thread->look);
 	look_at_call(thread->target->tasks, thread->tid, &thread->look);
 	read_wait(thread);
 	thread->has_gone |= !thread->look.state;
@@ -83,7 +89,8 @@ void observe(struct capture *capture)
 	EACH (target, capture->targets)
 		EACH (thread, (*target)->threads)
 			if (capture->observe_us)
-				(*thread)->before = read_usage(*thread);
+				(*thread)->before =
+					read_usage(*thread, read_thread_file, &(*thread)->look);
 	sleep_us(end - MIN(now_us(), end));
 	EACH (target, capture->targets) {
 		read_throttling(&(*target)->limit, true);

@@ -128,14 +128,19 @@ void look_at_call(int tasks, int tid, struct look *look)
 	parse_call(proc_read(tasks, "%d/syscall", tid), look);
 }
 
-const char *look_at_state(int tasks, int tid, struct look *look)
+void parse_state(const char *status, struct look *look)
 {
-	const char *status = proc_read(tasks, "%d/status", tid);
 	look->state = *or_else(proc_value(status, "State:"), "");
 	if (look->state == 'Z' || look->state == 'X')
 		look->state = 0;
 	look->switches = proc_number(status, "voluntary_ctxt_switches:");
 	look->preemptions = proc_number(status, "nonvoluntary_ctxt_switches:");
+}
+
+const char *look_at_state(int tasks, int tid, struct look *look)
+{
+	const char *status = proc_read(tasks, "%d/status", tid);
+	parse_state(status, look);
 	return status;
 }
 

@@ -37,6 +37,7 @@ struct look {
 };
 
 void parse_call(const char *text, struct look *look); // of a syscall file, or NULL
+void parse_state(const char *status, struct look *look);
 void look_at_call(int tasks, int tid, struct look *look);
 const char *look_at_state(int tasks, int tid, struct look *look); // returns the status file
 struct look look_at(int tasks, int tid);

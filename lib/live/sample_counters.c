@@ -19,20 +19,21 @@ static bool may_keep_open(int fd)
 	return (rlim_t)fd + SPARE_DESCRIPTORS < limit.rlim_cur;
 }
 
-const char *read_thread_file(struct sampled_thread *thread, enum thread_file file)
+const char *reread_thread_file(struct live_thread *thread, enum thread_file file)
 {
-	static const char *const names[] = { "schedstat", "syscall", "stat" };
-	static char text[1024];
-	int *fd = &thread->files[file];
+	static char text[4096];
+	int *fd = &sampled_of(thread)->files[file];
 	if (*fd < 0) {
-		snprintf(text, sizeof text, "%d/%s", thread->live.tid, names[file]);
-		*fd = openat(thread->live.target->tasks, text, O_RDONLY | O_CLOEXEC);
+		snprintf(text, sizeof text, "%d/%s", thread->tid, thread_file_names[file]);
+		*fd = openat(thread->target->tasks, text, O_RDONLY | O_CLOEXEC);
 	}
 	ssize_t length = pread(*fd, text, sizeof text - 1, 0);
 	if (*fd >= 0 && !may_keep_open(*fd)) {
 		close(*fd);
 		*fd = -1;
 	}
+	if (length == sizeof text - 1) // a status with very many groups
+		return read_thread_file(thread, file);
 	text[MAX(length, 0)] = '\0';
 	return length > 0 ? text : NULL;
 }
@@ -45,18 +46,20 @@ void close_thread_files(struct sampled_thread *thread)
 	}
 }
 
+// Only a thread that stays busy is worth the descriptors.
 static struct usage count_in_full(struct sampled_thread *thread)
 {
-	struct live_thread copy = thread->live; // whose look may be overwritten
-	struct usage usage = read_usage(&copy);
+	struct look look;
+	struct usage usage = read_usage(
+		&thread->live, thread->was_counted ? reread_thread_file : read_thread_file, &look);
 	usage.switches -= MIN(thread->stops, usage.switches);
-	return copy.look.state ? usage : thread->counted;
+	return look.state ? usage : thread->counted;
 }
 
 bool has_run(struct sampled_thread *thread)
 {
 	struct usage before = thread->latest, *now = &thread->latest;
-	char *text = (char *)read_thread_file(thread, FILE_SCHEDSTAT);
+	char *text = (char *)reread_thread_file(&thread->live, FILE_SCHEDSTAT);
 	if (text && *text != '0') {
 		*now = (struct usage){ now_us(), strtoull(text, &text, 10) };
 		now->queue_ns = strtoull(text, &text, 10);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 enum { MAPS_LIFE_US = 1000000, LINKS_LIFE_US = 250000, MOST_DESCRIPTORS = 4096 };
+enum { SOCKETS_KEPT = 1 << 20 }; // bytes
 
 // Work that can be slow is put off so that it takes a hundredth of a CPU at most.
 enum { THRIFT = 100 };
@@ -178,6 +179,37 @@ static void count_descriptors(struct sampled *process)
 	}
 }
 
+// Reading the kernel's tables costs as much as a sample, and a socket comes into use many times.
+static void recall_sockets(struct sampled *process)
+{
+	struct target *target = process->now;
+	EACH (fact, target->descriptors) {
+		const struct descriptor_fact *known =
+			same((*fact)->kind, "socket")
+				? map_get_number(&process->sockets, (*fact)->inode)
+				: NULL;
+		if (known)
+			**fact = descriptor_again(target->arena, known, (*fact)->fd);
+	}
+}
+
+static void remember_sockets(struct sampled *process)
+{
+	struct arena *arena = &process->sockets_arena;
+	if (arena->total > SOCKETS_KEPT) {
+		arena_free(arena);
+		process->sockets = (struct map){ 0 };
+	}
+	EACH (fact, process->now->descriptors) {
+		if (!starts_with((*fact)->link, "socket:") || same((*fact)->kind, "socket") ||
+		    map_get_number(&process->sockets, (*fact)->inode))
+			continue;
+		struct descriptor_fact *kept = NEW(arena, struct descriptor_fact);
+		*kept = descriptor_again(arena, *fact, (*fact)->fd);
+		*map_slot_number(arena, &process->sockets, kept->inode) = kept;
+	}
+}
+
 static void read_descriptors_in_use(struct sampled *process, bool is_last)
 {
 	struct target *target = process->now;
@@ -191,9 +223,13 @@ static void read_descriptors_in_use(struct sampled *process, bool is_last)
 		descriptor_in_use(*thread);
 	if (is_last) {
 		read_descriptors(target, MOST_DESCRIPTORS);
-	} else if (start >= process->sockets_due_us) {
+		return;
+	}
+	recall_sockets(process);
+	if (start >= process->sockets_due_us) {
 		uint64_t used = cpu_us();
 		describe_sockets(target);
+		remember_sockets(process);
 		process->sockets_due_us = start + (cpu_us() - used) * THRIFT;
 	}
 }
@@ -232,6 +268,7 @@ void sampled_close(struct sampled *process)
 	for (size_t i = 0; i < COUNT(process->snapshots); i++)
 		arena_free(&process->snapshots[i].arena);
 	arena_free(&process->maps_arena);
+	arena_free(&process->sockets_arena);
 	capture_free(&process->owner);
 	*process = (struct sampled){ 0 };
 }

@@ -31,14 +31,14 @@ static bool is_light_sleep(const struct look *look)
 
 static char state_of(struct sampled_thread *thread)
 {
-	const char *stat = read_thread_file(thread, FILE_STAT),
+	const char *stat = reread_thread_file(&thread->live, FILE_STAT),
 		   *end = stat ? strrchr(stat, ')') : NULL;
 	return (char)(end && end[1] && !strchr("ZX", end[2]) ? end[2] : 0);
 }
 
 static struct look look_quickly(struct sampled_thread *thread)
 {
-	const char *text = read_thread_file(thread, FILE_SYSCALL);
+	const char *text = reread_thread_file(&thread->live, FILE_SYSCALL);
 	struct look look = { 'R' };
 	parse_call(text, &look);
 	if (thread->live.is_taken && thread->has_looked && is_same_call(&look, &thread->live.look))

@@ -4,8 +4,6 @@
 #include "live/sample.h"
 #include "live/target.h"
 
-enum thread_file { FILE_SCHEDSTAT, FILE_SYSCALL, FILE_STAT, THREAD_FILES };
-
 struct sampled_thread {
 	struct live_thread live;       // first, so that the lists of a target can hold these
 	int files[THREAD_FILES];       // kept open, since opening costs more than reading
@@ -28,7 +26,8 @@ struct sampled {
 	struct target *base;  // with the modules, until others are loaded
 	struct target targets[2], *now, *then;
 	struct snapshot snapshots[2];
-	struct arena maps_arena;
+	struct arena maps_arena, sockets_arena;
+	struct map sockets;          // by inode: those that have been described
 	uint64_t modules_hash, size; // of the whole process, in pages, when its maps were read
 	uint64_t begun_us, maps_read_us, links_read_us, maps_due_us, sockets_due_us, count_due_us;
 	struct cpu_limit limit;
@@ -42,7 +41,7 @@ void sampled_close(struct sampled *process);
 void refresh_mappings(struct sampled *process);
 
 // sample_counters.c
-const char *read_thread_file(struct sampled_thread *thread, enum thread_file file); // or NULL
+thread_reader reread_thread_file; // for a sampled thread, which keeps it open
 void close_thread_files(struct sampled_thread *thread);
 void start_counting(struct sampled_thread *thread, bool is_newborn);
 bool has_run(struct sampled_thread *thread); // since it was last asked

@@ -118,7 +118,11 @@ number_list children_of(struct capture *capture, int pid);
 
 // observe.c
 void observe(struct capture *capture);
-struct usage read_usage(struct live_thread *thread);
+enum thread_file { FILE_SCHEDSTAT, FILE_SYSCALL, FILE_STAT, FILE_STATUS, FILE_IO, THREAD_FILES };
+extern const char *const thread_file_names[THREAD_FILES];
+typedef const char *thread_reader(struct live_thread *thread, enum thread_file file); // or NULL
+thread_reader read_thread_file;
+struct usage read_usage(struct live_thread *thread, thread_reader *read, struct look *look);
 void read_wait(struct live_thread *thread);
 void read_kernel_stacks(struct target *target);
 
@@ -128,6 +132,9 @@ void read_throttling(struct cpu_limit *limit, bool is_second);
 uint64_t memory_to_spare(void);
 
 // descriptors.c and sockets.c
+// A copy, without the queues, which will have changed.
+struct descriptor_fact descriptor_again(struct arena *arena, const struct descriptor_fact *earlier,
+                                        int fd);
 void read_descriptors(struct target *target, size_t most);
 struct descriptor_fact *descriptor_in_use(struct live_thread *thread); // or NULL
 void describe_sockets(struct target *target);

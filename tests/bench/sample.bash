@@ -40,11 +40,15 @@ loss() {
 }
 
 bench_sample() {
+	local busy
 	cc -O2 -g -pthread -o server "$here/server.c"
-	launch ./server answers
-	echo 'Sampling a server of 100 busy threads, 4 of them runnable, at 20 Hz'
-	target 'our CPU for each sample, ms' "$(cpu_per_sample ap-stacks -p "$pid")" '<=' 2
-	row 'with the whole pipeline' "$(awk "BEGIN { printf \"%.2f\", $(cpu_per_sample autopsy profile -p "$pid") }")" ms
+	for busy in 8 100; do
+		[[ -z $pid ]] || finish
+		launch ./server answers "$busy"
+		echo "Sampling at 20 Hz a server of 100 threads, of which $busy take turns and 4 are runnable"
+		target 'our CPU for each sample, ms' "$(cpu_per_sample ap-stacks -p "$pid")" '<=' 2
+		row 'with the whole pipeline' "$(awk "BEGIN { printf \"%.2f\", $(cpu_per_sample autopsy profile -p "$pid") }")" ms
+	done
 	target 'memory for 2,000 samples over 100' "$(usage_of %M autopsy profile -p "$pid" -i 2 -n 2000) / $(usage_of %M autopsy profile -p "$pid" -i 2 -n 100)" '<=' 1.1
 	echo "The server's loss of throughput"
 	loss 'with nothing, as a control' sleep 1

@@ -1,13 +1,15 @@
-// usage: server COUNTER
+// usage: server COUNTER BUSY
 //
 // A server with a thread for each of 100 connections. Four clients, in a process of their own, go
-// round the connections with one request each at a time, and count the answers in the file.
+// round the first BUSY connections with one request each at a time, and count the answers in the
+// file.
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -16,6 +18,7 @@
 enum { CONNECTIONS = 100, CLIENTS = 4, WORK = 40000 };
 
 static int ends[CONNECTIONS][2];
+static size_t busy;
 static uint64_t *answers;
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t table;
@@ -41,7 +44,7 @@ static void *serve(void *connection)
 static void *ask(void *first)
 {
 	uint64_t word = 0;
-	for (size_t i = (size_t)first;; i = (i + CLIENTS) % CONNECTIONS) {
+	for (size_t i = (size_t)first;; i = (i + CLIENTS) % busy) {
 		if (send(ends[i][1], &word, sizeof word, 0) < 0 ||
 		    recv(ends[i][1], &word, sizeof word, 0) <= 0)
 			_exit(1);
@@ -52,9 +55,10 @@ static void *ask(void *first)
 int main(int argc, char **argv)
 {
 	pthread_t thread;
-	int file = argc == 2 ? open(argv[1], O_RDWR | O_CREAT | O_TRUNC, 0600) : -1;
+	int file = argc == 3 ? open(argv[1], O_RDWR | O_CREAT | O_TRUNC, 0600) : -1;
 	if (file < 0 || ftruncate(file, sizeof *answers) < 0)
 		return 2;
+	busy = strtoul(argv[2], NULL, 10);
 	answers = mmap(NULL, sizeof *answers, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 	for (size_t i = 0; i < CONNECTIONS; i++)
 		socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]);
