@@ -123,7 +123,7 @@ switches_of() {
 		theirs=$(gdb -nx -batch -p "$pid" -ex 'set disassembly-flavor intel' -ex "x/i $address" 2>/dev/null | grep -oP '>:\t\K\w+')
 		equal "${text%% *}" "$theirs"
 	done < <(last series.ap | grep ^instruction | cut -f3,4)
-	last series.ap | grep -q ^instruction
+	grep -q ^instruction <(last series.ap)
 }
 
 @test "threads and descriptors that keep growing are found, and those that come and go are not" {

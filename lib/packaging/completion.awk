@@ -32,6 +32,8 @@ match($0, /^ +(-(.), )?--([a-z-]+)( ([^ ]*[A-Z][^ ]*))? +(.*)/, part) {
 	gsub(/ \(the default\)/, "", part[6])
 	if (match(part[6], "(^|: )(" list ")(,|$)", found))
 		choices[part[3], part[5]] = words_in(found[2])
+	else if (match(part[6], /the first of: (.*)/, found))
+		choices[part[3], part[5]] = found[1]
 	else if (part[5] == "FORMAT" && tool in formats)
 		choices[part[3], part[5]] = formats[tool]
 	next
