@@ -118,8 +118,8 @@ static void end_root(struct supervisor *run)
 {
 	uint64_t all = UINT64_MAX;
 	if (run->exiting_tid) {
-		ptrace(PTRACE_SETSIGMASK, run->exiting_tid, sizeof all, &all);
-		ptrace(PTRACE_DETACH, run->exiting_tid, 0, 0);
+		trace(PTRACE_SETSIGMASK, run->exiting_tid, sizeof all, (uintptr_t)&all);
+		trace(PTRACE_DETACH, run->exiting_tid, 0, 0);
 		await_root(run);
 	}
 	send_signal(&run->root, SIGKILL);

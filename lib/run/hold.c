@@ -56,7 +56,7 @@ static bool ask_to_stop(struct supervisor *run, struct target *target, size_t *a
 		struct live_thread *thread = target->threads.at[*asked];
 		thread->is_seized =
 			!thread->has_gone &&
-			(ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0 || borrow(run, thread));
+			(trace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0 || borrow(run, thread));
 	}
 	return has_new;
 }

@@ -106,7 +106,7 @@ void report_crash(struct supervisor *run, int tid)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	uint8_t info[SIGINFO_SIZE];
-	if (ptrace(PTRACE_GETSIGINFO, tid, 0, info) < 0)
+	if (trace(PTRACE_GETSIGINFO, tid, 0, (uintptr_t)info) < 0)
 		return;
 	struct holding holding = { run, tid, death_from_siginfo(info) };
 	int pid = run->last_crashed = process_of(tid);

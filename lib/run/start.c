@@ -79,7 +79,7 @@ static void attach(struct supervisor *run)
 {
 	run->is_capable = proc_mask(proc_read(AT_FDCWD, "/proc/self/status"), "CapEff:") &
 	                  BIT(CAP_SYS_PTRACE);
-	if (ptrace(PTRACE_SEIZE, run->root.pid, 0, trace_options) == 0) {
+	if (trace(PTRACE_SEIZE, run->root.pid, 0, trace_options) == 0) {
 		tracee_for(run, run->root.pid);
 		return;
 	}

@@ -19,11 +19,11 @@ static void resume(struct supervisor *run, struct tracee *tracee, int signal)
 	bool shows_calls = tracee->may_trace || tracee->must_restart || tracee->call_deadline ||
 	                   (run->is_ending && has_thread(&run->root, tid));
 	if (!tracee->is_leaving)
-		ptrace(tracee->is_stopped ? PTRACE_LISTEN
-		       : shows_calls      ? PTRACE_SYSCALL
-		                          : PTRACE_CONT,
-		       tid, 0, signal);
-	else if (ptrace(PTRACE_DETACH, tid, 0, signal) == 0)
+		trace(tracee->is_stopped ? PTRACE_LISTEN
+		      : shows_calls      ? PTRACE_SYSCALL
+		                         : PTRACE_CONT,
+		      tid, 0, signal);
+	else if (trace(PTRACE_DETACH, tid, 0, signal) == 0)
 		forget_tracee(run, tid);
 }
 
@@ -34,7 +34,7 @@ static struct system_call on_call(struct supervisor *run, struct tracee *tracee)
 	struct __ptrace_syscall_info info = { 0 };
 	if (tracee->must_restart) {
 		restart_program(tracee);
-	} else if (ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof info, &info) < 0) {
+	} else if (trace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof info, (uintptr_t)&info) < 0) {
 		tracee->is_leaving |= tracee->may_trace; // before Linux 5.3
 		tracee->call_deadline = 0;
 	} else if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
@@ -55,7 +55,7 @@ static void collect_stop(int tid)
 static int id_in_event(int tid)
 {
 	unsigned long id = 0;
-	ptrace(PTRACE_GETEVENTMSG, tid, 0, &id);
+	trace(PTRACE_GETEVENTMSG, tid, 0, (uintptr_t)&id);
 	return (int)id;
 }
 

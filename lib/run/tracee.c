@@ -71,7 +71,7 @@ void interrupt_process(int tid)
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	number_list threads = list_threads(&arena, tid);
 	EACH (thread, threads)
-		ptrace(PTRACE_INTERRUPT, *thread, 0, 0);
+		trace(PTRACE_INTERRUPT, *thread, 0, 0);
 }
 
 static enum effect default_effect(int signal)
@@ -109,7 +109,7 @@ enum effect effect_of(int signal, int tid)
 	// The first process of a PID namespace dies only of its own faults.
 	siginfo_t info;
 	if (proc_inner_id(status, "NStgid:") == 1 && signal != SIGSTOP &&
-	    (!may_dump(signal) || ptrace(PTRACE_GETSIGINFO, tid, 0, &info) < 0 ||
+	    (!may_dump(signal) || trace(PTRACE_GETSIGINFO, tid, 0, (uintptr_t)&info) < 0 ||
 	     info.si_code <= 0 || signal == SIGQUIT))
 		return IS_IGNORED;
 	return default_effect(signal);

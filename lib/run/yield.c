@@ -11,7 +11,7 @@ enum { PATIENCE_US = 1000000, LOOK_INTERVAL_US = 200 };
 // Returns whether it was ours. A new thread is that before we have heard of it.
 static bool leave(struct supervisor *run, int tid)
 {
-	if (ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 || tracee_for(run, tid)->is_leaving)
+	if (trace(PTRACE_INTERRUPT, tid, 0, 0) < 0 || tracee_for(run, tid)->is_leaving)
 		return false;
 	tracee_for(run, tid)->is_leaving = true;
 	for (uint64_t give_up = now_us() + PATIENCE_US;
