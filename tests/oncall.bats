@@ -23,7 +23,7 @@ alert='echo "$AUTOPSY_TRIGGER $AUTOPSY_RULE $AUTOPSY_REPORT" >>alerts'
 	equal "$(<alerts)" "probe event-loop-blocked $folder/report.txt"
 	equal "$(head -1 "$folder/report.txt")" "Thread $server blocks the redis event loop: a handler sleeps in debugCommand."
 	contains "$(<"$folder/report.txt")" 'The probe had not finished after 2 s.'
-	contains "$(<"$folder/diff.txt")" 'Largest change: threads sleeping (sleep) in debugCommand, from 0 to 1.'
+	contains "$(<"$folder/diff.txt")" 'Largest growth: threads sleeping (sleep) in debugCommand, from 0 to 1.'
 
 	# The evidence outlives the server, and the watcher does not.
 	end_stage

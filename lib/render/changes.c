@@ -160,8 +160,9 @@ static void show_gist(struct report *report, const record_list *changes)
 	if (finding)
 		show_line(report, is_critical ? TONE_CRITICAL : TONE_WARNING,
 		          "New in the bad one: %s", record_tag(finding, "note"));
-	show_line(report, finding ? TONE_PLAIN : TONE_STRONG, "Largest change: %s, from %s to %s.",
-	          gist_words(moment, largest), change_side_words(moment, largest, CHANGE_BEFORE),
+	show_line(report, finding ? TONE_PLAIN : TONE_STRONG, "Largest %s: %s, from %s to %s.",
+	          change_is_growth(largest) ? "growth" : "change", gist_words(moment, largest),
+	          change_side_words(moment, largest, CHANGE_BEFORE),
 	          change_side_words(moment, largest, CHANGE_AFTER));
 }
 

@@ -187,7 +187,8 @@ static struct wait wait_by_names(struct moment *moment, const struct thread *thr
 	return wait;
 }
 
-static void apply_inside_rule(struct wait *wait, const struct record *rule)
+static void apply_inside_rule(struct moment *moment, const struct thread *thread, struct wait *wait,
+                              const struct record *rule)
 {
 	const char *state = rule->field[INSIDE_STATE];
 	bool was_blocked = same(wait->state, "blocked");
@@ -195,7 +196,8 @@ static void apply_inside_rule(struct wait *wait, const struct record *rule)
 		return;
 	wait->state = or_else(state, wait->state);
 	wait->reason = or_else(rule->field[INSIDE_REASON], wait->reason);
-	wait->is_idle = record_flag(rule, "idle");
+	wait->is_idle = record_flag(rule, "idle") &&
+	                (!record_flag(rule, "shallow") || is_near_entry(moment, thread));
 	// A lock built on a wait of each thread's own is not the object that the thread sleeps on.
 	if (same(state, "blocked") && !was_blocked && !record_flag(rule, "keep"))
 		wait->object = wait->mode = NULL;
@@ -220,7 +222,7 @@ static void judge_idleness(struct moment *moment, const struct thread *thread, s
 	const struct record *rule =
 		find_inside_rule(moment, thread, wait->reason, true, LEAF_REACH);
 	if (rule && !wait->is_certain) {
-		apply_inside_rule(wait, rule);
+		apply_inside_rule(moment, thread, wait, rule);
 		wait->is_idle = same(wait->state, "sleeping");
 	}
 	// What lies far below a wait for a known lock cannot change what it is.
@@ -228,7 +230,7 @@ static void judge_idleness(struct moment *moment, const struct thread *thread, s
 	rule = find_inside_rule(moment, thread, wait->reason, false,
 	                        is_known_lock ? LEAF_REACH : FRAMES_READ);
 	if (rule)
-		apply_inside_rule(wait, rule);
+		apply_inside_rule(moment, thread, wait, rule);
 	else if (same(wait->state, "sleeping") && wait->is_idle)
 		wait->is_idle = is_near_entry(moment, thread);
 	else if (same(wait->state, "io") && wait->is_idle)
@@ -251,7 +253,7 @@ struct wait wait_of(struct moment *moment, struct thread *thread)
 		const struct record *rule =
 			find_inside_rule(moment, thread, wait.reason, false, FRAMES_READ);
 		if (rule && same(record_tag(rule, "lang"), thread_tag(thread, "lang")))
-			apply_inside_rule(&wait, rule);
+			apply_inside_rule(moment, thread, &wait, rule);
 		return wait;
 	}
 	wait = thread->syscall ? wait_in_call(moment, thread) : wait_by_names(moment, thread);

@@ -208,6 +208,20 @@ def leaked() -> Threads:
 
 
 @variant
+def bare_holder() -> None:
+    """The script that starts everything names the lock too."""
+    script = compile("start('waiter', ledger.acquire, count=2); is_held.set(); hang()", "", "exec")
+
+    def hold() -> None:
+        ledger.acquire()
+        start("script", exec, script, globals())
+        hang()
+
+    start("holder", hold)
+    is_held.wait()
+
+
+@variant
 def orphan() -> Threads:
     lock = threading.RLock()
 

@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import socket
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -69,6 +70,11 @@ async def reading(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
 @handler
 async def waiting(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     queue.Queue().get()
+
+
+@handler
+async def child(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    subprocess.run(["setpriv", "--pdeathsig", "KILL", "sleep", "300"], check=False)
 
 
 @handler

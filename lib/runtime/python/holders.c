@@ -116,6 +116,7 @@ static void claim_mentioned(struct py_process *process, struct py_thread *thread
                             const struct py_frame *frame, bool *has_found_wait)
 {
 	py_mention_list mentions = py_mentions(process, frame);
+	bool is_script = same(py_function(&process->py, frame), "<module>");
 	uint64_t reached = UINT64_MAX;
 	EACH (mention, mentions)
 		if (!*has_found_wait && mention->lock->address == thread->awaits)
@@ -123,7 +124,8 @@ static void claim_mentioned(struct py_process *process, struct py_thread *thread
 	*has_found_wait |= reached != UINT64_MAX;
 	EACH (mention, mentions)
 		if (mention->order < reached && mention->lock->address != thread->awaits)
-			put_forward(&mention->lock->suspect, thread);
+			put_forward(is_script ? &mention->lock->script : &mention->lock->suspect,
+			            thread);
 }
 
 static void suspect_acquirers(struct py_process *process)
@@ -164,7 +166,9 @@ static struct runtime_owner owner_of(struct py_process *process, struct py_lock 
 		put_forward(&lock->inside, lock->latecomer);
 	}
 	bool is_inferred = !lock->inside.thread;
-	const struct py_claim *claim = is_inferred ? &lock->suspect : &lock->inside;
+	const struct py_claim *claim = !is_inferred           ? &lock->inside
+	                               : lock->suspect.thread ? &lock->suspect
+	                                                      : &lock->script;
 	if (!claim->thread || claim->is_disputed || py_is_exhausted(&process->py))
 		return (struct runtime_owner){ 0 };
 	return (struct runtime_owner){ lock->address, claim->thread->task->tid, NULL,

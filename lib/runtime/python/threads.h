@@ -30,6 +30,7 @@ struct py_lock {
 	uint64_t owner_ident; // if it records one
 	bool records_owner;
 	struct py_claim inside, suspect; // by a with statement; by a mention
+	struct py_claim script;          // by one at a module's top level, which names many things
 	struct py_thread *latecomer;     // a waiter that has got it since
 	const char *name;
 	struct py_thread *waiter; // the first
