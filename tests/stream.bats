@@ -26,6 +26,26 @@ filters=(ap-classify ap-locks ap-hypo)
 	contains "$(autopsy --rules v1-site.rules v1-convoy.stream)" 'See the storage runbook.'
 }
 
+@test "the samples of a series, a diff, a heap and the runtimes still open whole" {
+	cd "$root/formats/samples/valid"
+	while read -r name rule text; do
+		sample=v1-$name.stream
+		diagnose <"$sample" >"$BATS_TEST_TMPDIR/again"
+		equal "$(grep -v by= "$BATS_TEST_TMPDIR/again")" "$(grep -v by= "$sample")"
+		equal "$(verdict "$BATS_TEST_TMPDIR/again" | tail -1)" "${rule#-}"
+		contains "$(ap-render "$sample")" "$text"
+		contains "$(ap-render -f html "$sample")" "${text%% *}"
+		equal "$(ap-render -f json "$sample" | jq '[.snapshots[].threads[]?] | length')" "$(grep -c ^thread "$sample")"
+	done <<-EOF
+		series hot-loop Inside find_free_slot
+		diff - New in the bad one
+		heap heap-fragmented Fragmentation
+		python deadlock ledger in debit
+		go sleep-under-lock main.cacheMu
+		java deadlock Ledger in App.transfer
+	EOF
+}
+
 @test "comments, unknown types, unknown tags and escapes pass through unchanged and in order" {
 	diagnose <"$convoy" >stream
 	equal "$(grep -v by= stream)" "$(grep -v ^thread "$convoy")"

@@ -75,6 +75,10 @@ static const char *why_no_holder(struct moment *moment, const struct thread *wai
 		           record_flag(record, "shared") ? " and may be in another process" : "");
 	if (same(type, "read-held"))
 		return "readers hold it, and their ids are not recorded";
+	if (lock && same(lock->kind, "mutex") && thread_tag(waiter, "doing") &&
+	    waiter->process->threads.count == 1 && process_is_whole(waiter->process))
+		return "no other thread can release it, so it was taken twice, leaked, or "
+		       "inherited from a fork";
 	if (lock && thread_tag(waiter, "doing"))
 		return "it records no holder, and none could be inferred";
 	if (!waiter->syscall)
