@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
-# Go programs. AUTOPSY_TEST_GO lists more go commands, with spaces between, to test beside go.
+# Go programs. TEST_GOS lists more go commands, with colons between, to test beside go.
 
 load helpers
 
 export GOCACHE=${GOCACHE:-$BATS_RUN_TMPDIR/go} GOPROXY=off GOTOOLCHAIN=local CC=cc
 export SCENARIO_CACHE=$BATS_FILE_TMPDIR
-read -ra toolchains <<<"go ${AUTOPSY_TEST_GO:-}"
+IFS=: read -ra toolchains <<<"go:${TEST_GOS:-}"
 
 setup_file() {
 	command -v go >/dev/null || skip 'go is not installed'
@@ -101,7 +101,7 @@ check_build() {
 }
 
 # To compile the standard library afresh for this takes long, so by default it is only linked so.
-pie=${AUTOPSY_TEST_GO:+-buildmode=pie}
+pie=${TEST_GOS:+-buildmode=pie}
 : "${pie:=-ldflags=-s -w -buildmode=pie}"
 
 @test "so has a position-independent one" {

@@ -79,8 +79,7 @@ static void check_core_limit(const struct patient *patient)
 		                                    : WARNING,
 		       "core-limit",
 		       "The core size limit (ulimit -c) is %s, beyond which a core is truncated; "
-		       "this "
-		       "one would now take at least %s.",
+		       "this one would now take at least %s.",
 		       size, size_words(patient->arena, patient->core_size));
 	suggest_limit(patient);
 }
@@ -125,9 +124,8 @@ void check_dumpable(const struct patient *patient)
 	} else if (is_marked) {
 		result(doctor, INFO, "dumpable",
 		       "It is marked as privileged. With fs.suid_dumpable at 2 its core goes to "
-		       "root, "
-		       "unless it started before that was set or has called prctl(PR_SET_DUMPABLE, "
-		       "0).");
+		       "root, unless it started before that was set or has called "
+		       "prctl(PR_SET_DUMPABLE, 0).");
 	} else if (patient->is_self) {
 		result(doctor, same(mode, "0") ? INFO : FINE, "dumpable",
 		       "fs.suid_dumpable is %s: a server that changes its user %s.", mode,

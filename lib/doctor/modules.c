@@ -149,8 +149,7 @@ static void check_program(const struct inventory *inventory, const struct module
 	       has_names
 	               ? "has function names, but no debug information, so frames lack source lines"
 	               : "is stripped, and its debug symbols are missing: waits and locks are "
-	                 "still "
-	                 "diagnosed, but most frames lack names");
+	                 "still diagnosed, but most frames lack names");
 	suggest_symbols(inventory, program);
 }
 

@@ -166,8 +166,7 @@ static void check_apport(const struct patient *patient)
 {
 	result(patient->doctor, INFO, check,
 	       "core_pattern pipes cores to Apport. It keeps a packaged program's inside a report "
-	       "in "
-	       "/var/crash, and a plain core in /var/lib/apport/coredump if the limit allows.");
+	       "in /var/crash, and a plain core in /var/lib/apport/coredump if the limit allows.");
 	remedy("ls -t /var/lib/apport/coredump /var/crash  # apport-unpack opens a .crash file");
 	if (container_of(patient)) {
 		result(patient->doctor, WARNING, check,

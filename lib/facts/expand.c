@@ -109,8 +109,7 @@ static void expand_stream(struct expander *expander, struct input *input)
 		expand_batch(expander, &batch);
 	if (!is_stream)
 		complain("%s: not a core dump, and not a stream of records; for a backtrace in "
-		         "text, "
-		         "use ap-import",
+		         "text, use ap-import",
 		         operand_name(input->path));
 	expander->failed |= in.failed || in.was_cut || !is_stream;
 }

@@ -112,8 +112,7 @@ void find_spin_waits(struct analysis *analysis)
 			add_suspects(analysis, finding, first->awaits);
 		add_advice(analysis, finding,
 		           "Wait on a mutex or a condition variable instead of spinning, and never "
-		           "sleep "
-		           "or do I/O while holding a spinlock.");
+		           "sleep or do I/O while holding a spinlock.");
 	}
 }
 

@@ -167,8 +167,7 @@ void add_suspects(struct analysis *analysis, struct finding *finding, const stru
 		if (mentions && thread->awaits != lock && shown++ < MOST_SUSPECTS)
 			add_evidence(analysis, finding,
 			             "%s, which %s%s, refers to this lock. It may be the holder, "
-			             "or may only "
-			             "have used it.",
+			             "or may only have used it.",
 			             capitalized(moment, thread_words(moment, thread)),
 			             activity_words(moment, thread), site_words(moment, thread));
 	}

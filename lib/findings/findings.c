@@ -22,7 +22,7 @@ static finder *const finders[] = {
 
 static const char *const severity_names[SEVERITIES] = { "info", "warning", "critical" };
 
-const char *severity_name(enum severity severity)
+static const char *severity_name(enum severity severity)
 {
 	return severity_names[severity];
 }

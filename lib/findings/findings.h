@@ -5,7 +5,6 @@
 
 enum severity { INFO, WARNING, CRITICAL, SEVERITIES };
 
-const char *severity_name(enum severity severity);
 enum severity severity_named(const char *name); // SEVERITIES if there is none
 
 // Returns the worst severity among its findings and those already there; SEVERITIES for none.

@@ -151,8 +151,7 @@ static void look_at_threads(struct gaps *gaps)
 		  "Run autopsy on the live process, which sees what the descriptor is." },
 		{ awaits_worker_process, "a pool of processes has yet to finish a job",
 		  "Run autopsy --children on the live process. If every worker is idle, one has "
-		  "died "
-		  "with that job, and the pool will wait for ever." },
+		  "died with that job, and the pool will wait for ever." },
 	};
 	struct moment *moment = gaps->analysis->moment;
 	for (size_t i = 0; i < COUNT(checks); i++) {

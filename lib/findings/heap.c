@@ -116,8 +116,7 @@ static void find_fragmentation(struct analysis *analysis, const struct heap_fact
 	bool can_trim = advise_trim(analysis, finding, facts);
 	add_advice(analysis, finding,
 	           "%seep blocks that live long apart from those that do not, in a pool of their "
-	           "own, or "
-	           "try an allocator with size classes, such as jemalloc.",
+	           "own, or try an allocator with size classes, such as jemalloc.",
 	           can_trim ? "K" : "malloc_trim cannot help, since few pages are wholly free. K");
 }
 

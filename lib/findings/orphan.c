@@ -35,8 +35,7 @@ static void report_orphan(struct analysis *analysis, const struct lock *lock)
 	if (is_native)
 		add_advice(analysis, finding,
 		           "Find where a thread can return, exit or be cancelled without "
-		           "unlocking, or "
-		           "make the mutex robust.");
+		           "unlocking, or make the mutex robust.");
 	add_advice(analysis, finding,
 	           "It will not clear by itself: keep a core, then restart the process.");
 }

@@ -83,7 +83,7 @@ const char *mi_parse_string(struct arena *arena, const char *quoted)
 	return *quoted == '"' ? parse_string(&(struct parser){ arena, quoted + 1 }) : NULL;
 }
 
-const struct mi *mi_member(const struct mi *tuple, const char *name)
+static const struct mi *mi_member(const struct mi *tuple, const char *name)
 {
 	const struct mi *member = tuple ? tuple->first : NULL;
 	while (member && !same(member->name, name))

@@ -17,6 +17,5 @@ const struct mi *mi_parse(struct arena *arena, const char *results);
 const char *mi_parse_string(struct arena *arena, const char *quoted);
 
 // These accept NULL, and return it for what is not there.
-const struct mi *mi_member(const struct mi *tuple, const char *name);
 const struct mi *mi_first(const struct mi *tuple, const char *list_name);
 const char *mi_text(const struct mi *tuple, const char *name);

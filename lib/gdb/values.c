@@ -3,9 +3,9 @@
 #include "gdb/choose.h"
 #include "gdb/load.h"
 #include "gdb/match.h"
-#include "gdb/reopen.h"
 #include "gdb/variables.h"
 #include "moment/frames.h"
+#include "reopen/reopen.h"
 
 // SPARE_FRAMES is for the tail calls and inlined calls that gdb has and the stream lacks.
 enum { DEEPEST_FRAME = 256, SPARE_FRAMES = 24 };

@@ -1,10 +1,10 @@
 #include "heap/survey.h"
 
 #include "facts/expand.h"
-#include "gdb/reopen.h"
 #include "heap/heap.h"
 #include "live/proc.h"
 #include "moment/filter.h"
+#include "reopen/reopen.h"
 
 #include <inttypes.h>
 #include <signal.h>

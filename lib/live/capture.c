@@ -178,9 +178,8 @@ static void complete(struct target *target, struct search *search)
 	if (lacks_registers && target->seize_error && !target->never_stops)
 		note_gap(target->capture, "no-stop",
 		         "threads of process %d could not be stopped (ptrace: %s), so those that "
-		         "were "
-		         "running have no stack; a seccomp profile or another tracer may be the "
-		         "cause",
+		         "were running have no stack; a seccomp profile or another tracer may be "
+		         "the cause",
 		         target->pid, strerror(target->seize_error));
 }
 

@@ -32,14 +32,13 @@ void explain_refusal(int pid, struct why *why)
 			  : "we lack the capability CAP_SYS_PTRACE; in a container, add it "
 			    "(docker run --cap-add SYS_PTRACE)";
 	if (scope == 3)
-		explain(why,
-		        "kernel.yama.ptrace_scope is 3, which forbids it to everyone until a "
-		        "reboot; "
-		        "get a core from the kernel instead (kill -ABRT, which ends the process)");
+		explain(why, "kernel.yama.ptrace_scope is 3, which forbids it to everyone until a "
+		             "reboot; get a core from the kernel instead (kill -ABRT, which ends "
+		             "the process)");
 	else if (ours & BIT(CAP_SYS_PTRACE))
 		explain(why, "a security module (AppArmor, SELinux) or a user namespace denies it "
-		             "although we "
-		             "have CAP_SYS_PTRACE; see the kernel's log, or run from the host");
+		             "although we have CAP_SYS_PTRACE; see the kernel's log, or run from "
+		             "the host");
 	else if (uid != geteuid())
 		explain(why, "it runs as uid %u and we as uid %u; %s", uid, geteuid(), remedy);
 	else if (gid != getegid())

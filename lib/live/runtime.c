@@ -137,7 +137,6 @@ void keep_runtime(struct target *target)
 	if (target->runtime_bytes >= MOST_KEPT)
 		note_gap(target->capture, "limit",
 		         "the %s runtime of process %d has more than 1 GiB of stacks and tables, "
-		         "and "
-		         "the rest is left out; capture it with --full",
+		         "and the rest is left out; capture it with --full",
 		         inspection->runtime->lang, target->pid);
 }

@@ -54,10 +54,11 @@ static uint64_t stack_top(const struct live_thread *thread, uint64_t sp)
 		return MIN(above->end, sp + LARGEST_STACK);
 	if (mapping && pointer > sp && pointer < mapping->end && thread->tid != thread->target->pid)
 		return MIN(MIN(mapping->end, pointer + DESCRIPTOR_REACH), sp + LARGEST_STACK);
-	// Go's stacks lie in its heap, which may begin right after what is only reserved.
-	bool is_go = thread->target->inspection.runtime == &go_runtime;
-	bool has_guard = !is_go && mapping && mapping > snapshot->mappings.at &&
-	                 mapping[-1].end == mapping->start && same(mapping[-1].perms, "---p") &&
+	// A runtime's heap may begin right after what it has only reserved.
+	const struct runtime *runtime = thread->target->inspection.runtime;
+	bool has_guard = !(runtime && runtime->has_stacks_in_heap) && mapping &&
+	                 mapping > snapshot->mappings.at && mapping[-1].end == mapping->start &&
+	                 same(mapping[-1].perms, "---p") &&
 	                 mapping->end - mapping->start <= LARGEST_STACK / 4;
 	return has_guard ? mapping->end
 	                 : MIN(mapping ? mapping->end : UINT64_MAX, sp + UNKNOWN_STACK);

@@ -86,10 +86,10 @@ static bool was_denied_privilege(struct arena *arena, int tid)
 	struct stat file, process;
 	if (stat(path, &file) < 0) {
 		if (errno == EACCES)
-			complain("warning: %s cannot be read; if it is set-user-ID, it runs "
-			         "without its "
-			         "privileges, and you must --skip the program that starts it",
-			         name_of(arena, tid));
+			complain(
+				"warning: %s cannot be read; if it is set-user-ID, it runs without "
+				"its privileges, and you must --skip the program that starts it",
+				name_of(arena, tid));
 		return false;
 	}
 	if (stat(arena_format(arena, "/proc/%d", tid), &process) < 0)

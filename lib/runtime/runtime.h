@@ -84,6 +84,7 @@ struct runtime {
 	void (*prepare)(struct inspection *inspection);
 	// Whether glance also gets the threads that ran lately, but are asleep and so not held.
 	bool glances_at_dozers;
+	bool has_stacks_in_heap;
 };
 
 extern const struct runtime python_runtime, go_runtime, java_runtime;

@@ -48,7 +48,3 @@ bool futex_is_pi(const struct futex *futex);
 
 // The thread whose descriptor holds the address, or NULL.
 struct thread *thread_with_descriptor_at(const struct process *process, uint64_t address);
-
-// Whether the memory at an address, with the word of a mutex at its start, is a glibc mutex;
-// fills in its type and recorded owner.
-bool read_glibc_mutex(const struct process *process, uint64_t address, struct wait *wait);

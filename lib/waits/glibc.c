@@ -51,7 +51,9 @@ static bool is_plausible_mutex(const struct mutex *mutex)
 	       (kind & KIND_ROBUST || (!mutex->robust_list[0] && !mutex->robust_list[1]));
 }
 
-bool read_glibc_mutex(const struct process *process, uint64_t address, struct wait *wait)
+// Whether the memory at an address, with the word of a mutex at its start, is a glibc mutex;
+// fills in its type and recorded owner.
+static bool read_glibc_mutex(const struct process *process, uint64_t address, struct wait *wait)
 {
 	struct mutex mutex;
 	if (address % 8 || !process_read(process, address, &mutex, sizeof mutex) ||

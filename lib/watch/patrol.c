@@ -51,8 +51,7 @@ static uint64_t pause_after(struct patrol *patrol, struct lookout *lookout, uint
 		return patrol->period;
 	if (!patrol->has_slowed && pause > 2 * patrol->period)
 		complain("a look for %s costs %s, so there is only one every %s; --interval "
-		         "overrules "
-		         "that",
+		         "overrules that",
 		         patrol->name, lasting_words(lookout, usual),
 		         lasting_words(lookout, pause));
 	patrol->has_slowed |= pause > 2 * patrol->period;

@@ -78,4 +78,5 @@ const struct runtime go_runtime = {
 	.survey = go_survey,
 	.read_thread = read_thread,
 	.next_thread = next_thread,
+	.has_stacks_in_heap = true,
 };

@@ -1,4 +1,4 @@
-#include "gdb/reopen.h"
+#include "reopen/reopen.h"
 
 #include "core/input.h"
 
