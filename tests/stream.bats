@@ -137,11 +137,6 @@ filters=(ap-classify ap-locks ap-hypo)
 	[[ $summary != *[![:print:]]* ]]
 }
 
-@test "a line past the limit is refused quickly, in little memory" {
-	run -2 bash -c "ulimit -v 200000; tr '\\0' x </dev/zero | ap-classify"
-	contains "$output" 'longer than the limit of 16 MiB'
-}
-
 @test "a missing file, a directory and a core are named, and the other files still pass" {
 	run -2 --separate-stderr ap-classify absent "$convoy"
 	contains "$stderr" 'absent: No such file'

@@ -114,7 +114,8 @@ static struct image *start_image(const char *path, int fd, void *owned, size_t s
 	image->path = arena_string(&image->arena, path);
 	image->elf = owned ? elf_memory(owned, size) : elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (gelf_getclass(image->elf) == ELFCLASS64 && gelf_getehdr(image->elf, &image->header) &&
-	    image->header.e_ident[EI_DATA] == ELFDATA2LSB && image->header.e_type != ET_CORE)
+	    image->header.e_ident[EI_DATA] == ELFDATA2LSB && image->header.e_type != ET_CORE &&
+	    (image->header.e_shoff | image->header.e_phoff) % 8 == 0) // libelf uses them in place
 		image->bytes = (uint8_t *)elf_rawfile(image->elf, &image->size);
 	if (!image->bytes) {
 		image_close(image);
