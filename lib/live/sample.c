@@ -47,8 +47,9 @@ bool sampler_start(struct sampler *sampler, struct why *why)
 static void await_turn(struct sampler *sampler)
 {
 	uint64_t interval = sampler->interval_ms * 1000;
-	uint32_t chance = 0;
-	getrandom(&chance, sizeof chance, GRND_NONBLOCK);
+	uint32_t chance;
+	if (getrandom(&chance, sizeof chance, GRND_NONBLOCK) < 0)
+		chance = (uint32_t)now_us();
 	sampler->ticks =
 		MAX(sampler->ticks + 1, (now_us() - sampler->start_us + interval / 2) / interval);
 	uint64_t due = sampler->start_us + sampler->ticks * interval - interval / 4 +

@@ -72,10 +72,15 @@ static bool is_acquiring(struct py_process *process, const struct py_frame *fram
                          const struct py_lock *lock)
 {
 	struct python *py = &process->py;
+	// These push __exit__ only once __enter__ has returned, in the place of the object.
+	bool keeps_object = py->minor == 12 || py->minor == 13;
 	for (size_t slot = py_guarded_operands(py, frame); slot < py_operand_room(py, frame);
-	     slot++)
-		if (exited_object(py, frame, slot) == lock->address)
+	     slot++) {
+		uint64_t object =
+			keeps_object ? py_operand(py, frame, slot) : exited_object(py, frame, slot);
+		if (py_lock_behind(process, object) == lock)
 			return true;
+	}
 	return py_uses_name(py, frame, "acquire") || py_uses_name(py, frame, "__enter__");
 }
 
