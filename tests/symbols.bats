@@ -264,3 +264,11 @@ serves() {
 	stacks "$core" >facts
 	has_lines facts
 }
+
+@test "a program without a build id is loaded once for any number of cores" {
+	stage deadlock -g -Wl,--build-id=none
+	ap-capture -p "$pid" -o core >/dev/null
+	mapfile -t cores < <(yes core | head -n 60)
+	prlimit --nofile=40 ap-stacks "${cores[@]}" >stream
+	equal "$(grep -c $'^module\t.*\tdwarf\t.*/deadlock$' stream)" 60
+}

@@ -2,8 +2,10 @@
 
 #include "space/discover.h"
 
+#include <libdeflate.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MOST_SEGMENTS = 256 };
 
@@ -127,20 +129,43 @@ static struct image *open_file(struct space *space, struct module *module)
 	return image || !module->build_id ? image : search_executable(search, module->build_id);
 }
 
+// What tells this choice of files from any other: the build id, or failing that the file itself.
+static const char *key_for(struct arena *arena, const struct module *module,
+                           const struct image *image)
+{
+	struct stat file;
+	if (!image)
+		return arena_format(arena, "debug file of %s",
+		                    or_else(module->build_id, module->path));
+	if (module->build_id)
+		return module->build_id;
+	if (fstat(image->fd, &file) < 0) // a copy that the core has kept
+		return arena_format(arena, "%s %zu %08x", module->path, image->size,
+		                    libdeflate_crc32(0, image->bytes, image->size));
+	return arena_format(arena, "%ju %ju %jd.%ld", (uintmax_t)file.st_dev,
+	                    (uintmax_t)file.st_ino, (intmax_t)file.st_ctim.tv_sec,
+	                    file.st_ctim.tv_nsec);
+}
+
 void module_find_file(struct space *space, struct module *module)
 {
 	struct search *search = space->search;
+	struct arena *arena = &space->snapshot->arena;
 	module->binary = map_get_string(&search->binaries, module->build_id);
 	if (module->binary)
 		return;
 	struct image *image = open_file(space, module);
+	if (!image && module == space->executable && search->executable)
+		return;
 	if (image && !module->build_id)
-		module->build_id = arena_string(&space->snapshot->arena, image->build_id);
-	if (image || !(module == space->executable && search->executable))
-		module->binary = binary_new(search, image, module->build_id, module->path);
-	if (image && module->build_id)
-		*map_slot_string(&search->arena, &search->binaries, module->build_id) =
-			module->binary;
+		module->build_id = arena_string(arena, image->build_id);
+	void **slot =
+		map_slot_string(&search->arena, &search->binaries, key_for(arena, module, image));
+	if (*slot)
+		image_close(image);
+	else
+		*slot = binary_new(search, image, module->build_id, module->path);
+	module->binary = *slot;
 }
 
 void module_learn_segments(struct space *space, struct module *module)
