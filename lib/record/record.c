@@ -64,6 +64,9 @@ static bool read_type(const char *line, enum record_type *type, const char **res
 		            layouts[*type].name, *end);
 	if (starts_with(line, "\177ELF"))
 		return fail(why, "this is a core or a program, not a stream; give it to ap-stacks");
+	if (strchr(line, '\033'))
+		return fail(why, "the line has a terminal's colour codes; save it without them, as "
+		                 "with grep --color=never");
 	if (*line == ' ' || *line == '\t')
 		return fail(why, "the line is indented; a record begins with its type");
 	return fail(why, "not a record: expected a type and a tab, found \"%.40s\"", line);
