@@ -4,6 +4,9 @@
 
 load helpers
 
+# Java reads sources and writes names in the locale's encoding.
+export LC_ALL=C.UTF-8
+
 setup_file() {
 	command -v javac >/dev/null || skip "no JDK is installed"
 	export SCENARIO_CACHE=$BATS_FILE_TMPDIR classes=$BATS_FILE_TMPDIR/java-classes
