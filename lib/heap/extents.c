@@ -48,15 +48,22 @@ static bool begins_piece(struct walker *walker, uint64_t address)
 	return false;
 }
 
+// The end may be damaged, but the brk area has no gap.
+static bool may_seek_at(const struct walker *walker, uint64_t address, uint64_t end)
+{
+	return address < end && walker->probes < MOST_PROBES &&
+	       snapshot_segment(walker->heap->snapshot, address);
+}
+
 // If the program calls sbrk too, its memory lies between malloc's pieces, and counts as in use.
 static void walk_contiguous(struct walker *walker)
 {
 	uint64_t start = walker->heap->sbrk_base, end = start + walker->arena->totals.size;
 	while (add_extent(walker, start, end, roundup(start, 16)) && last_end(walker) < end) {
 		start = last_end(walker);
-		while (start < end && walker->probes < MOST_PROBES && !begins_piece(walker, start))
+		while (may_seek_at(walker, start, end) && !begins_piece(walker, start))
 			start += 16;
-		if (start >= end || walker->probes >= MOST_PROBES)
+		if (!may_seek_at(walker, start, end))
 			return;
 		walker->covered += start - last_end(walker);
 	}
