@@ -69,7 +69,8 @@ static const char *io_advice(struct moment *moment, const struct thread *thread)
 		       "write less, or off this thread.";
 	if (same(thread_tag(thread, "wchan"), "wait_for_partner") ||
 	    same(thread_tag(thread, "wchan"), "fifo_open"))
-		return "The file is a FIFO, and nobody has opened its other end: find who should, or "
+		return "The file is a FIFO, and nobody has opened its other end: find who should, "
+		       "or "
 		       "open it with O_NONBLOCK.";
 	if (same(kind, "file") ||
 	    record_flag(rules_call(moment->rules, thread_call(thread)), "disk"))

@@ -21,8 +21,8 @@ struct rules {
 	struct map calls;
 	struct map doings;                    // of lists, by language
 	LIST(struct pattern) by_initial[256]; // a pattern that begins with '*' is under 0
-	size_t count, users; // of patterns; the user's come first
-	record_list runtimes; // the opaque rules that name a module's lang=
+	size_t count, users;                  // of patterns; the user's come first
+	record_list runtimes;                 // the opaque rules that name a module's lang=
 };
 
 #define RULES_OPTION(rules)                                                   \

@@ -92,7 +92,8 @@ static enum step step_by_size(struct cursor *cursor, const struct go_step *step)
 	cursor_return(cursor, pc, has_link ? top : top + 8, VIA_CFI);
 	if (step->role == IS_INJECTED)
 		undo_injected_call(cursor);
-	if (step->role == FAKES_FRAME) { // up to Go 1.20, it returns to the very start of a function
+	if (step->role ==
+	    FAKES_FRAME) { // up to Go 1.20, it returns to the very start of a function
 		cursor->is_exact = true;
 		cursor->is_exact = cursor_entry(cursor) == pc;
 	}
