@@ -87,8 +87,8 @@ static int become(const char *tool, char **arguments, struct pipeline *pipeline)
 int main(int argc, char **argv)
 {
 	static struct pipeline pipeline;
-	char **verb = argv + 1 + (argc > 2 && same(argv[1], "--explain"));
-	if (argc > 1 && tool_for_verb(*verb) && (verb[1] || !is_report_input(*verb))) {
+	char **verb = argv + (argc > 0) + (argc > 2 && same(argv[1], "--explain"));
+	if (*verb && tool_for_verb(*verb) && (verb[1] || !is_report_input(*verb))) {
 		only_explains = verb != argv + 1 || same(verb[1], "--explain");
 		return become(tool_for_verb(*verb), verb + 1 + same(verb[1], "--explain"),
 		              &pipeline);

@@ -74,6 +74,7 @@ switches_of() {
 	contains "$output" 'in flush_journal'
 	contains "$output" 'It is slow, not stuck'
 	[[ $output =~ [2-6]\ in\ turn\ +journal_lock ]]
+	# shellcheck disable=SC2094 # it reads what has been written so far
 	diagnose <series.ap | cmp - series.ap
 }
 

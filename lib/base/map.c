@@ -100,8 +100,9 @@ void **map_slot(struct arena *arena, struct map *map, const void *key, size_t si
 	uint64_t hash = hash_of(key, size);
 	struct map_cell *cell = find(map->entries, hash, key, size);
 	if (!cell->entry) {
-		*cell = (struct map_cell){ hash, arena_alloc(arena, sizeof *cell->entry + size) };
-		memcpy(cell->entry->key, key, cell->entry->size = size);
+		struct map_entry *entry = arena_alloc(arena, sizeof *entry + size);
+		memcpy(entry->key, key, entry->size = size);
+		*cell = (struct map_cell){ hash, entry };
 		map->entries->count++;
 	}
 	return &cell->entry->value;

@@ -23,9 +23,9 @@ static bool is_growing(const heap_course *course)
 		falls += step < -growth / 20;
 		rises += step > 0;
 	}
-	bool goes_on = (double)at[steps].used - (double)at[steps * 2 / 3].used >= growth / 10;
-	bool began_early =
-		steps == 1 || (double)at[(steps * 2 + 1) / 3].used - first >= growth / 10;
+	size_t last_third = steps * 2 / 3, after_two_thirds = (steps * 2 + 1) / 3;
+	bool goes_on = (double)at[steps].used - (double)at[last_third].used >= growth / 10;
+	bool began_early = steps == 1 || (double)at[after_two_thirds].used - first >= growth / 10;
 	bool is_large = growth >= first / (steps == 1 ? 4 : 10);
 	bool is_relentless = steps >= 7 && rises * 10 >= steps * 9;
 	return goes_on && began_early && falls * 5 <= steps && (is_large || is_relentless);

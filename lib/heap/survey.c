@@ -32,7 +32,8 @@ static void survey_free(struct survey *survey)
 static bool is_same_process(const struct survey *survey, const struct snapshot *snapshot)
 {
 	const struct text *known = &survey->identity;
-	return known->length == sizeof snapshot->pid + snapshot->auxv_size && snapshot->auxv &&
+	return known->bytes && snapshot->auxv &&
+	       known->length == sizeof snapshot->pid + snapshot->auxv_size &&
 	       memcmp(known->bytes, &snapshot->pid, sizeof snapshot->pid) == 0 &&
 	       memcmp(known->bytes + sizeof snapshot->pid, snapshot->auxv, snapshot->auxv_size) ==
 	               0;

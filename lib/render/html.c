@@ -60,12 +60,13 @@ static void add_bar_cell(struct page *page, const struct table *table, size_t ro
 	            100 * fabs(length) / longest);
 }
 
-static void add_row(struct page *page, const struct table *table, size_t first, double longest)
+static void add_row(struct page *page, const struct table *table, size_t row, double longest)
 {
-	const char *tag = first ? "td" : "th";
+	size_t first = row * table->columns;
+	const char *tag = row ? "td" : "th";
 	text_add_string(&page->text, "<tr>");
 	if (longest > 0)
-		add_bar_cell(page, table, first / table->columns, longest);
+		add_bar_cell(page, table, row, longest);
 	for (size_t column = 0; column < table->columns; column++) {
 		text_format(&page->text, "<%s%s>", tag,
 		            table->numeric >> column & 1 ? " class=\"number\"" : "");
@@ -86,9 +87,8 @@ static void table(struct page *page, const struct table *table)
 	page_close(page);
 	text_format(&page->text, "<div class=\"wide\"><table%s>\n",
 	            has_heading ? "" : " class=\"facts\"");
-	for (size_t i = has_heading ? 0 : table->columns; i < table->cells.count;
-	     i += table->columns)
-		add_row(page, table, i, longest);
+	for (size_t row = !has_heading; row * table->columns < table->cells.count; row++)
+		add_row(page, table, row, longest);
 	text_add_string(&page->text, "</table></div>\n");
 }
 

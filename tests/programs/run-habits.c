@@ -79,7 +79,8 @@ static void values(void)
 {
 	void (*volatile call)(struct order *, double) = bill;
 	struct order *order = malloc(sizeof *order);
-	*order = (struct order){ 42, strcpy((char *)malloc(1 << 20) + (1 << 19), "anvil") };
+	char *block = malloc(1 << 20);
+	*order = (struct order){ 42, strcpy(block + (1 << 19), "anvil") };
 	call(order, 2.5);
 }
 
