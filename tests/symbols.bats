@@ -272,3 +272,26 @@ serves() {
 	prlimit --nofile=40 ap-stacks "${cores[@]}" >stream
 	equal "$(grep -c $'^module\t.*\tdwarf\t.*/deadlock$' stream)" 60
 }
+
+# overwrite FILE OFFSET BYTES
+overwrite() {
+	printf %b "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+}
+
+# section_offset FILE NAME
+section_offset() {
+	echo $((16#$(readelf -SW "$1" | sed 's/^.*\] //' | awk -v name="$2" '$1 == name { print $4 }')))
+}
+
+@test "a damaged size, of a section or of a variable, costs only what it describes" {
+	stage disk-holder -g -gz
+	ap-capture -p "$pid" -o core >/dev/null
+	cp "$dir/disk-holder" damaged
+	# No method of compression, and a size of a thousand times what is stored.
+	overwrite damaged "$(section_offset damaged .debug_info)" '\0\0\0\0\0\0\0\0\0\0\x10'
+	index=$(readelf -sW damaged | awk '$8 == "request_queue_mutex" { print $1 + 0 }')
+	overwrite damaged $(($(section_offset damaged .symtab) + index * 24 + 20)) '\xff\xff\xff\xff'
+	stacks -e damaged core | diagnose >stream
+	equal "$(column symbol 4 stream)" 9999999999999999999
+	contains "$(column frame 5 stream)" enqueue_request
+}

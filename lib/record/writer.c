@@ -99,9 +99,10 @@ void write_texts(struct writer *out, enum record_type type, const char *const *t
 		write_text(out, texts[i]);
 }
 
+// A count has at most 19 digits, and only damaged input gives more.
 void write_count(struct writer *out, uint64_t count)
 {
-	add_decimal(column(out), count);
+	add_decimal(column(out), MIN(count, UINT64_C(9999999999999999999)));
 }
 
 void write_address(struct writer *out, uint64_t address)

@@ -58,7 +58,7 @@ static struct part describe(const struct image *image, const char *name)
 		Elf64_Chdr header;
 		memcpy(&header, part.from, skipped = sizeof header);
 		part.method = header.ch_type;
-		part.size = header.ch_size;
+		part.size = header.ch_type ? header.ch_size : 0;
 	} else if (starts_with(image_section_name(image, section), ".z") && part.stored > 12) {
 		memcpy(&part.size, part.from + 4, 8); // after "ZLIB"
 		part.method = ELFCOMPRESS_ZLIB;
