@@ -1,5 +1,4 @@
 //! Rust's locks, which record no owner. The variant says which, and whether they deadlock.
-use std::hint::black_box;
 use std::sync::{mpsc, Arc, Barrier, Condvar, Mutex, RwLock};
 use std::{env, fs, thread, time::Duration};
 
@@ -7,6 +6,12 @@ static ACCOUNTS: Mutex<u64> = Mutex::new(0);
 static LEDGER: Mutex<u64> = Mutex::new(0);
 static CONFIG: RwLock<u64> = RwLock::new(0);
 static CHANGED: Condvar = Condvar::new();
+
+// The standard library has this from 1.66 on.
+fn black_box<T>(value: T) -> T {
+    let kept = std::mem::ManuallyDrop::new(value);
+    unsafe { std::ptr::read_volatile(&*kept) }
+}
 
 fn announce(role: &str) {
     let path = fs::read_link("/proc/thread-self").unwrap();
