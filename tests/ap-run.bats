@@ -187,12 +187,12 @@ share_with_nobody() {
 		printf '%b' "$1" >&7
 		eventually grep -q "$2" log
 	}
+	press 'PS1="status \\$? $ "\n' 'status 0'
 	press 'ap-run sed -u s/a/b/\naaa\n' baa
 	press '\032' Stopped
-	press 'fg; echo "$((1 + 1))nd"\n' '^[^$#[]*\(.\[?2004l.\)\?ap-run sed'
+	press 'fg\n' '^[^$#[]*\(.\[?2004l.\)\?ap-run sed'
 	press 'abc\n' bbc
-	printf '\003' >&7
-	eventually sh -c 'echo "echo status \$?" >&7; grep -q "status 130\|2nd" log'
+	press '\003' 'status 130'
 }
 
 @test "the command goes on if the tracer is killed" {
