@@ -27,11 +27,12 @@ throughput() {
 other_throughputs() {
 	local command bytes
 	bytes=$(stat -c %s many)
-	for command in 'ap-render -f '{json,folded,flame,dot,html,buckets} 'ap-diff many' 'ap-grep -v main' 'gawk 1'; do
+	for command in 'ap-render -f '{json,folded,flame,dot,html,buckets} 'ap-grep -v main'; do
 		# shellcheck disable=SC2086 # a command and its options
-		row "$command, MB/s" "$(awk -v ms="$(milliseconds 3 $command many)" -v bytes="$bytes" -v command="$command" \
-			'BEGIN { printf "%.0f", (command ~ /diff/ ? 2 : 1) * bytes / 1000 / ms }')"
+		target "$command, MB/s" "$bytes / 1000 / $(milliseconds 3 $command many)" '>=' 200
 	done
+	target 'ap-diff, MB/s' "2 * $bytes / 1000 / $(milliseconds 3 ap-diff many many)" '>=' 200
+	row 'gawk 1, MB/s' "$(awk "BEGIN { printf \"%.0f\", $bytes / 1000 / $(milliseconds 3 gawk 1 many) }")"
 }
 
 bench_filters() {
