@@ -207,13 +207,17 @@ is_diagnosed() {
 	start_zoo
 	ap-capture -p "$pid" -o core >/dev/null
 	stacks core >whole
-	# Each goroutine's record has the pc at which it stopped.
+	# A goroutine's record begins with its stack's bounds, and then has the sp and pc at which it
+	# stopped, and its own address. Stacks hold that pc too.
 	pc=$(awk -F'\t' '$1 == "frame" && $5 == "runtime.gopark" { print $4; exit }' whole)
 	python3 - "$pc" <<-'END'
 		import struct, sys
 		core = bytearray(open("core", "rb").read())
-		at = core.rindex(struct.pack("<Q", int(sys.argv[1], 16)))
-		core[at + 8:at + 16] = b"\xff" * 8
+		for at in range(0, len(core) - 80, 8):
+		    low, high, sp, pc = struct.unpack_from("<2Q40x2Q", core, at)
+		    if pc == int(sys.argv[1], 16) and low < sp <= high:
+		        core[at + 72:at + 80] = b"\xff" * 8
+		        break
 		open("core", "wb").write(core)
 	END
 	stacks core >facts 2>errors
