@@ -14,7 +14,7 @@ static const struct go_offsets releases[] = {
 	// clang-format on
 };
 
-enum { LONGEST_FUNCTION = 8 << 10, LONGEST_REASON = 64 };
+enum { LONGEST_FUNCTION = 8 << 10, LONGEST_REASON = 64, LASTING_GOROUTINES = 4 };
 
 typedef LIST(uint64_t) address_list;
 
@@ -53,17 +53,27 @@ static bool is_among(const address_list *list, uint64_t address)
 	return false;
 }
 
-// To append to a slice takes all three of its words. The first goroutine is the main one.
+// The first goroutines, main and the runtime's helpers, never end. One of them may be damaged.
+static bool lists_goroutines(struct space *space, const struct go_layout *layout, uint64_t slice)
+{
+	uint64_t array, address;
+	struct g g;
+	if (!space_word(space, slice, &array))
+		return false;
+	for (size_t i = 0; i < LASTING_GOROUTINES; i++)
+		if (space_word(space, array + i * sizeof address, &address) &&
+		    go_read_g(space, layout, address, &g) && g.id)
+			return true;
+	return false;
+}
+
+// To append to a slice takes all three of its words.
 static bool find_goroutines(struct inspection *inspection, struct go_layout *layout)
 {
-	struct space *space = inspection->space;
 	address_list used = addresses_in(inspection, layout, "runtime.allgadd");
 	EACH (slice, used) {
-		uint64_t array, first;
-		struct g g;
 		if (is_among(&used, *slice + 8) && is_among(&used, *slice + 16) &&
-		    space_word(space, *slice, &array) && space_word(space, array, &first) &&
-		    go_read_g(space, layout, first, &g) && g.id) {
+		    lists_goroutines(inspection->space, layout, *slice)) {
 			layout->all_goroutines = *slice;
 			return true;
 		}
